@@ -61,7 +61,7 @@ func newHome(t *testing.T) home {
 		"typo.yaml":    "ignore:\n  node: [w1]\n",
 		"@events":      sandboxEvent,
 		"quiet.log":    "all is well\n",
-		"binary":       strings.Repeat("\x00\x01\x02\x03", 99),
+		"binary":       strings.Repeat("\x1f\x8b\x08\xff", 99),
 	} {
 		if err := os.WriteFile(filepath.Join(h.dir, name), []byte(content), 0o600); err != nil {
 			t.Fatal(err)

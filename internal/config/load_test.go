@@ -136,7 +136,7 @@ func TestMistakesNameFileLineAndKey(t *testing.T) {
 		"version: 1\nignore:\n  nodes: []\n services: []":               "line 4: not valid YAML",
 		"ignore:\n  nodes:\n    - *-spare":                              "line 3: not valid YAML: unknown anchor '-spare' referenced (put a pattern that starts with * in quotes)",
 		"ignore:\n  webhooks:\n    - *.example.org":                     "(put a pattern that starts with * in quotes)",
-		"\x00\x01\x02\x03\x04":                                          "binary data",
+		"\x00\x01\x02\x03\x04":                                          "line 1: not UTF-8 text",
 		strings.Repeat("# padding\n", MaxBytes/10+1):                    "too large",
 	} {
 		_, err := load(t, text)

@@ -68,8 +68,8 @@ func document(text []byte) (value, error) {
 // checkCharacters finds what looks right in an editor, and is not to YAML.
 func checkCharacters(text []byte) error {
 	for i, line := range bytes.Split(text, []byte("\n")) {
-		if !utf8.Valid(line) {
-			return &mistake{line: i + 1, reason: "not UTF-8; save the file in that encoding"}
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return &mistake{line: i + 1, reason: "not UTF-8 text; save the file in that encoding"}
 		}
 		if content, _, _ := bytes.Cut(line, []byte("#")); bytes.ContainsRune(content, '\u00a0') {
 			return &mistake{line: i + 1, reason: "has a no-break space; replace it with an ordinary one"}

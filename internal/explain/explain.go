@@ -4,8 +4,11 @@ package explain
 
 import (
 	"bufio"
+	"bytes"
+	"errors"
 	"fmt"
 	"io"
+	"unicode/utf8"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/textfile"
@@ -22,6 +25,9 @@ const (
 // ErrTooManyFindings stops a Read that would pass MaxFindings.
 var ErrTooManyFindings = fmt.Errorf("more than %d distinct findings: explain a smaller part", MaxFindings)
 
+// ErrNotText keeps a compressed log from passing for one with no failures.
+var ErrNotText = errors.New("binary data, not text: unpack it first, or save it as UTF-8")
+
 // An Explainer gathers findings from any number of inputs, in bounded memory.
 // It is not safe for concurrent use.
 type Explainer struct {
@@ -35,7 +41,9 @@ func New() *Explainer { return &Explainer{tallies: map[tallyKey]*tally{}} }
 // read before an error is kept.
 func (e *Explainer) Read(name string, r io.Reader) error {
 	var full error
+	var size, invalid, sightings int
 	p := &parser{report: func(s sighting) {
+		sightings++
 		if !e.add(s) {
 			full = ErrTooManyFindings
 		}
@@ -45,7 +53,18 @@ func (e *Explainer) Read(name string, r io.Reader) error {
 	lines.Buffer(make([]byte, 0, 64<<10), 2*MaxLine)
 	lines.Split(splitLines)
 	for full == nil && lines.Scan() {
-		entries.add(lines.Bytes())
+		text := lines.Bytes()
+		size += len(text)
+		if !utf8.Valid(text) {
+			invalid += len(text) - len(bytes.ToValidUTF8(text, nil))
+		}
+		// A log that was open during a power cut has runs of NUL bytes.
+		if bytes.IndexByte(text, 0) >= 0 {
+			text = bytes.ReplaceAll(text, []byte{0}, nil)
+		}
+		for line := range bytes.SplitSeq(bytes.TrimRight(text, "\r"), []byte("\r")) {
+			entries.add(line)
+		}
 	}
 	entries.flush()
 	p.endObject()
@@ -53,6 +72,9 @@ func (e *Explainer) Read(name string, r io.Reader) error {
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", name, err)
 		}
+	}
+	if sightings == 0 && invalid > size/10 {
+		return fmt.Errorf("reading %s: %w", name, ErrNotText)
 	}
 	return nil
 }

@@ -1,6 +1,8 @@
 package explain
 
 import (
+	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -15,7 +17,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/textfile"
 )
 
 func explain(t testing.TB, text string) []finding.Finding {
@@ -100,6 +101,8 @@ func TestHowAPasteIsSavedChangesNothing(t *testing.T) {
 	}
 	for name, save := range map[string]func(string) string{
 		"CRLF":            eachLine("", "\r"),
+		"CR":              func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
+		"runs of NUL":     eachLine(strings.Repeat("\x00", 4096), ""),
 		"BOM":             func(text string) string { return "\uFEFF" + text },
 		"coloured":        eachLine("\x1b[0;33m", "\x1b[m\x1b[K"),
 		"padded":          eachLine("", "   "),
@@ -210,8 +213,13 @@ func TestReadErrors(t *testing.T) {
 	for i := range MaxFindings + 1 {
 		fmt.Fprintf(&many, "failed calling webhook \"w%d.example.org\": EOF\n", i)
 	}
+	var packed bytes.Buffer
+	packer := gzip.NewWriter(&packed)
+	if _, err := io.WriteString(packer, many.String()); errors.Join(err, packer.Close()) != nil {
+		t.Fatal("packing failed")
+	}
 	for want, r := range map[error]io.Reader{
-		textfile.ErrBinary: strings.NewReader("\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00"),
+		ErrNotText:         &packed,
 		io.ErrClosedPipe:   iotest.ErrReader(io.ErrClosedPipe),
 		ErrTooManyFindings: strings.NewReader(many.String()),
 	} {
@@ -257,7 +265,7 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		e := New()
-		if err := e.Read("fuzz", strings.NewReader(text)); err != nil && !errors.Is(err, textfile.ErrBinary) {
+		if err := e.Read("fuzz", strings.NewReader(text)); err != nil && !errors.Is(err, ErrNotText) {
 			t.Fatal(err)
 		}
 		for _, f := range e.Findings() {

@@ -93,7 +93,7 @@ func TestBadKubeconfig(t *testing.T) {
 		"no contexts":                   "",
 		"malformed":                     "clusters: [\n",
 		"looks like a talosconfig":      "context: a\ncontexts:\n  a: {key: planted}\n",
-		"not text":                      "\x00\x01\x02\x00\x00\x00\xff\x00\x00",
+		"control characters":            "\x00\x01\x02\x00\x00\x00\xff\x00\x00",
 		"duplicate name":                kubeconfig + "- {name: me, user: {token: planted}}\n",
 		"no current-context":            changed("current-context: home", ""),
 		`no context "x"; it has: home,`: changed("current-context: home", "current-context: x"),

@@ -76,7 +76,7 @@ func TestABadTalosconfigIsRefusedInOneLine(t *testing.T) {
 		"cut key":         {text: configText(crt, key[:41]), want: "key is not base64"},
 		"another key":     {text: configText(crt, otherKey), want: "does not match"},
 		"key as ca":       {text: strings.Replace(good, crt, key, 1), want: "ca holds no PEM certificate"},
-		"binary":          {text: "\x00\x01\x02\x00\x00\x00", want: "binary"},
+		"binary":          {text: "\x00\x01\x02\x00\x00\x00", want: "malformed YAML"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.opts.Talosconfig = writeFile(t, c.text)
