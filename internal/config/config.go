@@ -9,11 +9,11 @@ import (
 )
 
 // Version is the file format's version.
-const Version = 1
+const Version = "1"
 
 // Config is what an operator can add to, or take from, the built-in checks.
 type Config struct {
-	Version    int        `yaml:"version"`
+	Version    string     `yaml:"version"`
 	Expect     Expect     `yaml:"expect"`
 	Ignore     Ignore     `yaml:"ignore"`
 	Thresholds Thresholds `yaml:"thresholds"`
@@ -73,12 +73,12 @@ type Ignore struct {
 
 // Thresholds decide when a measurement becomes a finding.
 type Thresholds struct {
-	EtcdSpaceRatio    float64       `yaml:"etcd_space_ratio"`
-	EtcdRaftLag       int           `yaml:"etcd_raft_lag"`
-	EtcdSlowWrite     time.Duration `yaml:"etcd_slow_write"`
-	ControllerFailing time.Duration `yaml:"controller_failing"`
-	CertificateExpiry time.Duration `yaml:"certificate_expiry"`
-	LeaseTransitions  int           `yaml:"lease_transitions"`
+	EtcdSpaceRatio    float64
+	EtcdRaftLag       int
+	EtcdSlowWrite     time.Duration
+	ControllerFailing time.Duration
+	CertificateExpiry time.Duration
+	LeaseTransitions  int
 }
 
 // Default is the configuration without a file.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -57,7 +58,7 @@ thresholds:
 
 func TestEveryKeyHoweverTheFileIsSaved(t *testing.T) {
 	want := &Config{
-		Version: 1,
+		Version: "1",
 		Expect: Expect{
 			RBAC:       []RBACObject{{"ClusterRole", "", "system:backup"}, {"RoleBinding", "ops", "deployer"}},
 			StaticPods: []StaticPod{{"kube-system", "kube-vip", ControlPlanes}, {"edge", "haproxy", Workers}},
@@ -96,52 +97,99 @@ func TestNothingSaidIsTheDefault(t *testing.T) {
 
 func TestMistakesNameFileLineAndKey(t *testing.T) {
 	for text, want := range map[string]string{
-		"version: 1\nignroe: {}":                              "line 2: ignroe: unknown key; the keys here are expect, ignore, thresholds, version",
+		"version: 1\nignroe: {}":                              "line 2: ignroe: unknown key",
 		"expect:\n  leases:\n    - name: a\n      nodes: all": "line 4: expect.leases[0].nodes: unknown key",
 		"ignore:\n  nodes: [a]\n  nodes: [b]":                 "line 3: ignore.nodes: duplicate key; it is also on line 2",
 		"expect:\n  leases:\n    - name: a\n    - name: a":    "line 4: expect.leases[1]: duplicate entry; it is also on line 3",
-		"- a":                               "line 1: want a mapping with the keys",
-		"ignore:\n  nodes: w1":              `line 2: ignore.nodes: want a list, got "w1"`,
-		"ignore:\n  nodes:\n    - name: w1": "line 3: ignore.nodes[0]: want a name, or a pattern with *, ? and [...], got a mapping",
-		"ignore:\n  nodes:\n    - ok\n    - 'w[1'":                      `line 4: ignore.nodes[1]: want a name, or a pattern`,
-		"ignore:\n  nodes: ['']":                                        "line 2: ignore.nodes[0]: want a name",
-		"ignore:\n  nodes: [“w1”]":                                      "line 2: ignore.nodes[0]: want a name",
-		"ignore:\n  nodes: [w1\u200b]":                                  `got "w1\u200b"`,
-		"ignore:\n  checks: [etcd_helthy]":                              `line 2: ignore.checks[0]: "etcd_helthy" matches no check; the checks are apid_ready, etcd_healthy`,
-		"version: 2":                                                    `line 1: version: want 1, the only version`,
-		"thresholds:\n  etcd_slow_write: 600":                           `line 2: thresholds.etcd_slow_write: want a duration above zero`,
-		"thresholds:\n  controller_failing: -1m":                        `line 2: thresholds.controller_failing: want a duration above zero`,
-		"thresholds:\n  certificate_expiry: 0d":                         `line 2: thresholds.certificate_expiry: want a duration above zero`,
-		"thresholds:\n  etcd_space_ratio: 80":                           `line 2: thresholds.etcd_space_ratio: want a number above 0 and at most 1`,
-		"thresholds:\n  etcd_space_ratio: NaN":                          `line 2: thresholds.etcd_space_ratio: want a number`,
-		"thresholds:\n  etcd_raft_lag: 1.5":                             `line 2: thresholds.etcd_raft_lag: want a whole number`,
-		"thresholds:\n  lease_transitions:":                             "line 2: thresholds.lease_transitions: want a whole number, 1 or more, got nothing",
-		"expect:\n  rbac:\n    - {kind: Secret, name: a}":               "line 3: expect.rbac[0].kind: want one of ClusterRole,",
-		"expect:\n  rbac:\n    - {name: a}":                             "line 3: expect.rbac[0]: kind is missing",
-		"expect:\n  rbac:\n    - {kind: ClusterRole}":                   "line 3: expect.rbac[0]: name is missing",
-		"expect:\n  rbac:\n    - {kind: Role, name: a}":                 "line 3: expect.rbac[0]: namespace is missing",
-		"expect:\n  rbac: [{kind: ClusterRole, name: a, namespace: b}]": "line 2: expect.rbac[0]: a ClusterRole has no namespace",
-		"expect:\n  static_pods:\n    - nodes: all":                     "line 3: expect.static_pods[0]: name is missing",
-		"expect:\n  static_pods:\n    - {name: a, nodes: masters}":      "line 3: expect.static_pods[0].nodes: want one of controlplane, worker, all",
-		"expect:\n  static_pods:\n    - name: kube-system/a":            "line 3: expect.static_pods[0].name: want a name",
-		"expect:\n  leases:\n    - namespace: a":                        "line 3: expect.leases[0]: name is missing",
-		"version: 1\n---\nignore: {}":                                   "line 2: a second document",
-		"ignore:\n  nodes: [a\n  services: [b]\n":                       "line 2: not valid YAML",
-		"ignore:\n  nodes:\n    - 'a\n    - b\n":                        "line 3: not valid YAML",
-		"version: 1\n# caf\xe9\nignore: {}\n":                           "line 2: not UTF-8",
-		"version:\u00a01\nignore: {}":                                   "line 1: has a no-break space",
-		"```yaml\nversion: 1\n```":                                      "(remove the Markdown fence)",
-		"ignore:\n  nodes:\n\t- a":                                      "(indent with spaces, not tabs)",
-		"ignore:\n\tnodes: []":                                          "line 2: not valid YAML",
-		"version: 1\nignore:\n  nodes: []\n services: []":               "line 4: not valid YAML",
-		"ignore:\n  nodes:\n    - *-spare":                              "line 3: not valid YAML: unknown anchor '-spare' referenced (put a pattern that starts with * in quotes)",
-		"ignore:\n  webhooks:\n    - *.example.org":                     "(put a pattern that starts with * in quotes)",
-		"\x00\x01\x02\x03\x04":                                          "line 1: not UTF-8 text",
-		strings.Repeat("# padding\n", MaxBytes/10+1):                    "too large",
+		"- a":                                                "line 1: want keys with values",
+		"ignore:\n  nodes: w1":                               `line 2: ignore.nodes: want a list`,
+		"ignore:\n  nodes:\n    - name: w1":                  "line 3: ignore.nodes[0]: want a single value",
+		"ignore:\n  nodes:\n    -\n    - w1":                 "line 3: ignore.nodes[0]: the entry is empty",
+		"ignore:\n  <<: {nodes: ['[']}":                      "line 2: ignore.<<: unknown key",
+		"thresholds:\n  etcd_lag: 1":                         "line 2: thresholds.etcd_lag: unknown key",
+		"thresholds: 1":                                      "line 1: thresholds: want keys with values",
+		"thresholds:\n  etcd_raft_lag: [1]":                  "line 2: thresholds.etcd_raft_lag: want a whole number, 1 or more, got more than a single value",
+		"expect:\n  leases:\n    name: a":                    "line 3: expect.leases: want a list",
+		"expect:\n  leases:\n    - {name: a, namespace: ''}": "line 3: expect.leases[0].namespace: want a namespace",
+		"expect:\n  leases:\n    - name: a\n    - {name: a, namespace: kube-system}": "line 4: expect.leases[1]: duplicate entry",
+		"ignore:\n  nodes: &a [w1]\nexpect: *a":                                      "expect: want keys with values",
+		"ignore:\n  nodes:\n    - ok\n    - 'w[1'":                                   `line 4: ignore.nodes[1]: want a name, or a pattern`,
+		"ignore:\n  nodes: ['']":                                                     "line 2: ignore.nodes[0]: want a name",
+		"ignore:\n  nodes: [“w1”]":                                                   "line 2: ignore.nodes[0]: want a name",
+		"ignore:\n  nodes: [w1\u200b]":                                               `got "w1\u200b"`,
+		"ignore:\n  checks: [etcd_helthy]":                                           `line 2: ignore.checks[0]: "etcd_helthy" matches no check; the checks are apid_ready, etcd_healthy`,
+		"version: 2":                                                                 `line 1: version: want 1, the only version`,
+		"thresholds:\n  etcd_slow_write: 600":                                        `line 2: thresholds.etcd_slow_write: want a duration above zero`,
+		"thresholds:\n  controller_failing: -1m":                                     `line 2: thresholds.controller_failing: want a duration above zero`,
+		"thresholds:\n  certificate_expiry: 0d":                                      `line 2: thresholds.certificate_expiry: want a duration above zero`,
+		"thresholds:\n  etcd_space_ratio: 80":                                        `line 2: thresholds.etcd_space_ratio: want a number above 0 and at most 1`,
+		"thresholds:\n  etcd_space_ratio: NaN":                                       `line 2: thresholds.etcd_space_ratio: want a number`,
+		"thresholds:\n  etcd_raft_lag: 1.5":                                          `line 2: thresholds.etcd_raft_lag: want a whole number`,
+		"thresholds:\n  lease_transitions:":                                          "line 2: thresholds.lease_transitions: want a whole number, 1 or more, got nothing",
+		"expect:\n  rbac:\n    - {kind: Secret, name: a}":                            "line 3: expect.rbac[0].kind: want one of ClusterRole,",
+		"expect:\n  rbac:\n    - {name: a}":                                          "line 3: expect.rbac[0]: kind is missing",
+		"expect:\n  rbac:\n    - {kind: ClusterRole}":                                "line 3: expect.rbac[0]: name is missing",
+		"expect:\n  rbac:\n    - {kind: Role, name: a}":                              "line 3: expect.rbac[0]: namespace is missing",
+		"expect:\n  rbac: [{kind: ClusterRole, name: a, namespace: b}]":              "line 2: expect.rbac[0]: a ClusterRole has no namespace",
+		"expect:\n  static_pods:\n    - nodes: all":                                  "line 3: expect.static_pods[0]: name is missing",
+		"expect:\n  static_pods:\n    - {name: a, nodes: masters}":                   "line 3: expect.static_pods[0].nodes: want one of controlplane, worker, all",
+		"expect:\n  static_pods:\n    - name: kube-system/a":                         "line 3: expect.static_pods[0].name: want a name",
+		"expect:\n  leases:\n    - namespace: a":                                     "line 3: expect.leases[0]: name is missing",
+		"version: 1\n---\nignore: {}":                                                "line 2: a second document",
+		"ignore:\n  nodes: [a\n  services: [b]\n":                                    "line 2: not valid YAML",
+		"ignore:\n  nodes:\n    - 'a\n    - b\n":                                     "line 3: not valid YAML",
+		"version: 1\n# caf\xe9\nignore: {}\n":                                        "line 2: not UTF-8",
+		"version:\u00a01\nignore: {}":                                                "line 1: has a no-break space",
+		"```yaml\nversion: 1\n```":                                                   "(remove the Markdown fence)",
+		"ignore:\n  nodes:\n\t- a":                                                   "(indent with spaces, not tabs)",
+		"ignore:\n\tnodes: []":                                                       "line 2: not valid YAML",
+		"version: 1\nignore:\n  nodes: []\n services: []":                            "line 4: not valid YAML",
+		"ignore:\n  nodes:\n    - *-spare":                                           "line 3: not valid YAML: unknown anchor '-spare' referenced (put a pattern that starts with * in quotes)",
+		"ignore:\n  webhooks:\n    - *.example.org":                                  "(put a pattern that starts with * in quotes)",
+		"\x00\x01\x02\x03\x04":                                                       "line 1: not UTF-8 text",
+		strings.Repeat("# padding\n", MaxBytes/10+1):                                 "too large",
 	} {
 		_, err := load(t, text)
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "health.yaml") || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%.80q\n got %v\nwant %s", text, err, want)
+		}
+	}
+}
+
+func TestNumbersAreDecimalAndMayBeQuoted(t *testing.T) {
+	got, err := load(t, `{"version": "1", "thresholds": {"etcd_space_ratio": "0.5", "etcd_raft_lag": 010, "lease_transitions": "7", "certificate_expiry": "1w"}}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := Default().Thresholds
+	want.EtcdSpaceRatio, want.EtcdRaftLag, want.LeaseTransitions, want.CertificateExpiry = 0.5, 10, 7, 7*24*time.Hour
+	if diff := cmp.Diff(want, got.Thresholds); diff != "" {
+		t.Error(diff)
+	}
+}
+
+// Each file would take minutes if the work grew with the square of its size.
+func TestLargeFilesTakeLinearTime(t *testing.T) {
+	var keys, doubling strings.Builder
+	for i := range 80_000 {
+		fmt.Fprintf(&keys, "k%d: 1\n", i)
+	}
+	for i := range 60 {
+		fmt.Fprintf(&doubling, "k%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
+	}
+	const expanded = "too large with its aliases"
+	for _, test := range []struct{ name, text, want string }{
+		{"a short value", "ignore:\n  nodes: [&a w1" + strings.Repeat(",*a", 50_000) + "]", "<nil>"},
+		{"a long value", "ignore:\n  nodes: [&a " + strings.Repeat("w", 400_000) + strings.Repeat(",*a", 100_000) + "]", expanded},
+		{"doubling", "k0: &a0 x\n" + doubling.String(), expanded},
+		{"a cycle", "ignore: &a {nodes: *a}", expanded},
+		{"many keys", keys.String(), "line 1: k0: unknown key"},
+		{"one key", strings.Repeat("k: 1\n", 100_000), "line 2: k: duplicate key"},
+	} {
+		start := time.Now()
+		_, err := load(t, test.text)
+		if took := time.Since(start); !strings.Contains(fmt.Sprint(err), test.want) || took > 20*time.Second {
+			t.Errorf("%s: got %v after %v, want %s", test.name, err, took, test.want)
 		}
 	}
 }
