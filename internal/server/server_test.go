@@ -24,7 +24,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
 )
 
-const patience = time.Minute
+const testTimeout = time.Minute
 
 var testDesc = prometheus.NewDesc("test_value", "A value.", nil, nil)
 
@@ -45,7 +45,7 @@ func (blindMonitor) Report() *monitor.Report {
 }
 
 func options(audience Audience, onScrape func()) Options {
-	return Options{Monitor: blindMonitor{onScrape}, Findings: audience, Timeout: patience, Logger: slog.New(slog.DiscardHandler)}
+	return Options{Monitor: blindMonitor{onScrape}, Findings: audience, Timeout: testTimeout, Logger: slog.New(slog.DiscardHandler)}
 }
 
 func handler(t *testing.T, o Options) http.Handler {
@@ -139,6 +139,34 @@ func TestFiftyScrapersShareOneGathering(t *testing.T) {
 	})
 }
 
+// stalledWriter is a client that takes nothing until release is closed.
+type stalledWriter struct {
+	http.ResponseWriter
+	release <-chan struct{}
+}
+
+func (w stalledWriter) Write(p []byte) (int, error) {
+	<-w.release
+	return len(p), nil
+}
+
+func TestStalledClientsNeitherStarveAScrapeNorMakeItStale(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var gatherings atomic.Int32
+		h := handler(t, options(Loopback, func() { gatherings.Add(1) }))
+		release := make(chan struct{})
+		defer close(release)
+		for range 50 {
+			go h.ServeHTTP(stalledWriter{httptest.NewRecorder(), release}, httptest.NewRequest("GET", "/metrics", nil))
+		}
+		synctest.Wait()
+		before := gatherings.Load()
+		if got := ask(h, "GET", "/metrics", "192.0.2.1:4000", "exporter"); got.Code != 200 || gatherings.Load() != before+1 {
+			t.Errorf("got %d after %d new gatherings, want 200 after one", got.Code, gatherings.Load()-before)
+		}
+	})
+}
+
 // start serves on a free port until stop, which returns what run returned.
 func start(t *testing.T, o Options) (address string, stop func() error) {
 	t.Helper()
@@ -169,7 +197,7 @@ func dial(t *testing.T, address, request string) net.Conn {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = conn.Close() })
-	if _, err := io.WriteString(conn, request); errors.Join(err, conn.SetDeadline(time.Now().Add(patience))) != nil {
+	if _, err := io.WriteString(conn, request); errors.Join(err, conn.SetDeadline(time.Now().Add(testTimeout))) != nil {
 		t.Fatal(err)
 	}
 	return conn
@@ -233,7 +261,7 @@ func TestAClientThatDoesNotReadIsCutOffByNewerResponses(t *testing.T) {
 	}
 	select {
 	case <-stalledEnded:
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Error("the stalled client still holds its response")
 	}
 }
