@@ -157,7 +157,7 @@ func TestMistakesNameFileLineAndKey(t *testing.T) {
 }
 
 func TestNumbersAreDecimalAndMayBeQuoted(t *testing.T) {
-	got, err := load(t, `{"version": "1", "thresholds": {"etcd_space_ratio": "0.5", "etcd_raft_lag": 010, "lease_transitions": "7", "certificate_expiry": "1w"}}`)
+	got, err := load(t, `{"version": "1", "ignore": {"nodes": [!!int w1]}, "thresholds": {"etcd_space_ratio": "0.5", "etcd_raft_lag": 010, "lease_transitions": "7", "certificate_expiry": "1w"}}`)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -45,7 +45,7 @@ func (x *index) add(key string, name, node *yaml.Node) error {
 	switch first, repeated := x.entries[key]; {
 	case x.size > maxExpanded:
 		return &fileError{line: e.line, reason: fmt.Sprintf("too large with its aliases written out: the limit is %d bytes", maxExpanded)}
-	case name != nil && (name.ShortTag() != "!!str" || name.Value == ""):
+	case name != nil && (isNull(name) || name.Value == ""):
 		return &fileError{e.line, key, "unknown key"}
 	case repeated:
 		return &fileError{e.line, key, fmt.Sprintf("duplicate key; it is also on line %d", first.line)}
@@ -54,6 +54,10 @@ func (x *index) add(key string, name, node *yaml.Node) error {
 	}
 	x.entries[key], x.keys = e, append(x.keys, key)
 	for i, child := range e.value.Content {
+		// A scalar is its text, whatever its tag, so << merges nothing past the index.
+		if child.Kind == yaml.ScalarNode && !isNull(child) {
+			child.Tag = "!!str"
+		}
 		var err error
 		if e.value.Kind == yaml.SequenceNode {
 			err = x.add(place{key: key}.item(i).key, nil, child)
