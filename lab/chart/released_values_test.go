@@ -1,0 +1,39 @@
+package chart
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+)
+
+const releasedValues = "../release/testdata/released/chart/"
+
+var (
+	keptWord = regexp.MustCompile(`kept[-_.][\w.-]+`)
+	effect   = regexp.MustCompile(`# (shows|hides): (.*)`)
+)
+
+// A schema can accept a value that no template reads, so each must also show in the manifests.
+func TestReleasedValuesKeepTheirEffect(t *testing.T) {
+	deployment(t, render(t, "--values="+releasedValues+"defaults.yaml"))
+	for _, file := range []string{"most-values.yaml", "other-values.yaml"} {
+		values, manifests := read(t, releasedValues+file), string(render(t, "--values="+releasedValues+file))
+		for _, word := range keptWord.FindAllString(values, -1) {
+			if !strings.Contains(manifests, word) {
+				t.Errorf("%s: %s is not in the manifests", file, word)
+			}
+		}
+		for _, e := range effect.FindAllStringSubmatch(values, -1) {
+			if strings.Contains(manifests, strings.ReplaceAll(e[2], `\n`, "\n")) != (e[1] == "shows") {
+				t.Errorf("%s: no longer true: %s", file, e[0])
+			}
+		}
+	}
+}
+
+func TestTheChartTakesTheReleasedConfiguration(t *testing.T) {
+	config := strings.ReplaceAll(read(t, releasedValues+"../config.yaml"), "\n", "\n  ")
+	if m := render(t, "--values="+write(t, "values.yaml", "config:\n  "+config)); !strings.Contains(string(m), "on-control-planes") {
+		t.Error("the configuration is not in the manifests")
+	}
+}
