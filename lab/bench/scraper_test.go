@@ -112,7 +112,19 @@ func (e *subject) awaitSight(gauges ...exporter.Gauge) {
 	})
 }
 
-// stateMetrics is kube-state-metrics with its default flags.
+// nearestAlertsNeed is what kube-prometheus-stack's alerts on nodes, pods and
+// DaemonSets read, where they cover faults that the exporter also reports.
+var nearestAlertsNeed = []string{
+	// KubeNodeNotReady, KubeNodeUnreachable, KubeNodeReadinessFlapping and KubeNodePressure
+	"kube_node_status_condition", "kube_node_spec_taint", "kube_node_spec_unschedulable",
+	// KubePodNotReady, KubePodCrashLooping and KubeContainerWaiting
+	"kube_pod_status_phase", "kube_pod_owner", "kube_pod_container_status_waiting_reason",
+	// KubeDaemonSetRolloutStuck and KubeDaemonSetNotScheduled
+	"kube_daemonset_status_desired_number_scheduled", "kube_daemonset_status_current_number_scheduled",
+	"kube_daemonset_status_updated_number_scheduled", "kube_daemonset_status_number_available", "kube_daemonset_status_number_misscheduled",
+}
+
+// stateMetrics is kube-state-metrics, cut down to the work that is most like the exporter's.
 type stateMetrics struct {
 	*process.Process
 	url    string
@@ -122,7 +134,8 @@ type stateMetrics struct {
 // startStateMetrics returns once every pod is in a scrape.
 func (f *fleet) startStateMetrics(pods float64) *stateMetrics {
 	host := f.Network.Addr(100).String()
-	command := exec.Command(must(programs.KubeStateMetrics.Path(f.Context())), "--kubeconfig="+f.AdminKubeconfig, "--host="+host, "--telemetry-host="+host)
+	command := exec.Command(must(programs.KubeStateMetrics.Path(f.Context())), "--kubeconfig="+f.AdminKubeconfig, "--host="+host, "--telemetry-host="+host,
+		"--resources=nodes,pods,daemonsets", "--metric-allowlist="+strings.Join(nearestAlertsNeed, ","))
 	k := &stateMetrics{Process: must(f.Group.Start("kube-state-metrics", command)), url: "http://" + host + ":8080/metrics"}
 	var body bytes.Buffer
 	f.await("kube-state-metrics", func(ctx context.Context) error {
@@ -130,7 +143,7 @@ func (f *fleet) startStateMetrics(pods float64) *stateMetrics {
 		if err := fetch(ctx, k.url, &body); err != nil {
 			return fmt.Errorf("%w; its log ends:\n%s", err, k.Tail(5))
 		}
-		if seen := bytes.Count(body.Bytes(), []byte("\nkube_pod_info{")); float64(seen) != pods {
+		if seen := bytes.Count(body.Bytes(), []byte("\nkube_pod_owner{")); float64(seen) != pods {
 			return fmt.Errorf("it has %d pods of %v", seen, pods)
 		}
 		return nil
