@@ -1,9 +1,8 @@
 package admission
 
 import (
-	"errors"
-	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
 	"testing"
 
@@ -11,16 +10,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-func TestTalosDefaultMatchesARecording(t *testing.T) {
-	recording, err := os.ReadFile("../../../shared/talos-recordings/healthy-controlplane.txt")
-	if errors.Is(err, fs.ErrNotExist) {
-		t.Skip("the Talos recordings are not beside the repository")
-	} else if err != nil {
+func TestTalosDefaultMatchesWhatTalosRenders(t *testing.T) {
+	// Real Talos's own output is also read, where it is beside the repository.
+	recordings, _ := filepath.Glob("../../../shared/talos-recordings/healthy-controlplane.txt")
+	for _, path := range append(recordings, "testdata/staticpods.yaml") {
+		t.Run(filepath.Base(path), func(t *testing.T) { compareWithTalosDefault(t, path) })
+	}
+}
+
+func compareWithTalosDefault(t *testing.T, path string) {
+	resources, err := os.ReadFile(path)
+	if err != nil {
 		t.Fatal(err)
 	}
-	pods := regexp.MustCompile(`(?m)^    apiVersion: v1\n    kind: Pod\n(?:    .*\n)+`).FindAll(recording, len(talosRequests))
+	pods := regexp.MustCompile(`(?m)^    apiVersion: v1\n    kind: Pod\n(?:    .*\n)+`).FindAll(resources, len(talosRequests))
 	if len(pods) != len(talosRequests) {
-		t.Fatalf("the recording has %d static pods", len(pods))
+		t.Fatalf("it has %d static pods", len(pods))
 	}
 	for _, text := range pods {
 		recorded := parse[corev1.Pod](string(text))

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -15,16 +14,22 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
-// report reads real output that is kept beside the repository, not in it.
-func report(t *testing.T, name string) string {
+// Real output is read too, where it is kept beside the repository.
+const (
+	ownReports  = "testdata/reports/"
+	realReports = "../../../shared/"
+)
+
+// report returns a file's text, or false for real output that is not there.
+func report(t *testing.T, path string) (string, bool) {
 	t.Helper()
-	data, err := os.ReadFile(filepath.Join("../../../shared", name))
-	if errors.Is(err, fs.ErrNotExist) {
-		t.Skipf("%s is not here", name)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) && strings.HasPrefix(path, realReports) {
+		return "", false
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	return string(data)
+	return string(data), true
 }
 
 func TestReportedMessages(t *testing.T) {
@@ -32,7 +37,9 @@ func TestReportedMessages(t *testing.T) {
 		"sandbox": finding.SandboxFailing, "mirror": finding.MirrorPodMissing,
 		"controller": finding.ControllerFailing, "webhook": finding.WebhookFailing,
 	}
-	for line := range strings.Lines(report(t, "messages/messages.jsonl")) {
+	own, _ := report(t, ownReports+"messages.jsonl")
+	reported, _ := report(t, realReports+"messages/messages.jsonl")
+	for line := range strings.Lines(own + reported) {
 		var row struct{ Kind, Cause, Plugin, Subject, Text string }
 		if err := json.Unmarshal([]byte(line), &row); err != nil {
 			t.Fatal(err)
@@ -54,31 +61,45 @@ func TestReportedMessages(t *testing.T) {
 func TestIncidents(t *testing.T) {
 	const webhook = " x1 subject=topology.webhook.gateway.envoyproxy.io"
 	for name, want := range map[string][]string{
-		"flannel-and-missing-rbac.txt": {
+		ownReports + "after-a-power-cut.txt": {
+			"warning mirror_pod_missing limit_range x1 subject=kube-scheduler-rack2-a node=rack2-a",
+			"warning sandbox_failing flannel_subnet_env_missing x2 plugin=flannel",
+			"warning webhook_failing service_not_found x1 subject=labels.example.test",
+		},
+		realReports + "incidents/flannel-and-missing-rbac.txt": {
 			"info controller_failing apiserver_unreachable x1 subject=k8s.ManifestApplyController since=2025-09-22T13:20:05",
 			"warning rbac_object_missing not_found x1 subject=ClusterRole/system:talos-nodes",
 			"warning rbac_object_missing not_found x1 subject=ClusterRoleBinding/system:talos-nodes",
 			"warning sandbox_failing flannel_subnet_env_missing x6 plugin=flannel",
 		},
-		"apiserver-webhook-and-slow-etcd.txt": {
+		realReports + "incidents/apiserver-webhook-and-slow-etcd.txt": {
 			"warning etcd_slow unknown x1 since=2026-04-08T06:14:46",
 			"warning webhook_failing backend_down" + webhook,
 			"warning webhook_failing service_not_found" + webhook,
 		},
-		"mirror-pod-limitrange.txt": {
+		realReports + "incidents/mirror-pod-limitrange.txt": {
 			"warning mirror_pod_missing limit_range x1 subject=kube-apiserver-master1 node=master1 since=2024-03-23T10:11:16",
 			"warning sandbox_failing flannel_subnet_env_missing x3 plugin=flannel",
 		},
 	} {
-		if diff := cmp.Diff(want, summary(explain(t, report(t, "incidents/"+name)))); diff != "" {
+		text, found := report(t, name)
+		if !found {
+			continue
+		}
+		if diff := cmp.Diff(want, summary(explain(t, text))); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}
 }
 
 func TestHealthyRecordingsGiveOnlyInfo(t *testing.T) {
+	paths := []string{ownReports + "healthy-boot.txt"}
 	for _, name := range []string{"logs-controlplane", "logs-worker", "healthy-cluster", "healthy-controlplane", "healthy-worker"} {
-		findings := explain(t, report(t, "talos-recordings/"+name+".txt"))
+		paths = append(paths, realReports+"talos-recordings/"+name+".txt")
+	}
+	for _, name := range paths {
+		text, _ := report(t, name)
+		findings := explain(t, text)
 		if slices.ContainsFunc(findings, func(f finding.Finding) bool { return f.Severity != finding.Info }) {
 			t.Errorf("%s: %q", name, summary(findings))
 		}

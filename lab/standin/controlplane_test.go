@@ -112,7 +112,7 @@ func TestWithARealControlPlane(t *testing.T) {
 		if _, err := safe.StateGetByID[*etcd.Member](f.on(f.cp1), c.COSI, etcd.LocalMemberID); !state.IsNotFoundError(err) {
 			t.Errorf("the Member resource outlived etcd's health: %v", err)
 		}
-		calls := etcdCalls(c, func() context.Context { return within(t, 6*time.Second) })
+		calls := etcdCalls(c, func() context.Context { return within(t, 6*time.Second) }, `DeadlineExceeded|etcdserver: `)
 		delete(calls, "EtcdStatus")
 		f.holdToRecording(t, "fault-quorum-lost.txt", calls)
 	})
