@@ -10,12 +10,17 @@ TOOLS    := go -C lab run ./cmd/tools
 LAB      := LAB_EXPORTER=$(CURDIR)/$(BINARY) go -C lab
 LAB_TEST := $(LAB) test -count=1 -timeout 60m
 
-# The race detector needs cgo, and so a C compiler.
-RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+# RACE=-race runs the unit tests under the race detector, which needs a C compiler.
+RACE ?=
+
+# The tests of lab/alerting that need only Prometheus 2's promtool, which is not built from source.
+RULE_TESTS := ^Test(Promtool|.*UseWhatIsExported|SchemaFindsFaults|EveryAlertHasTestsAndARunbook)$$
+# test-lab runs every package of the lab that no other target does.
+OWN_TARGET := release|alerting|faults|page|kubelet
 
 .NOTPARALLEL:
-.PHONY: build demo demo-alerts test test-unit test-lab test-faults test-page test-kubelet test-k8s-1.29 \
-	test-admission test-waits fuzz soak bench lint generate dist lab-programs clean help
+.PHONY: build demo demo-alerts test test-unit test-rules test-release update-goldens test-e2e test-lab test-faults \
+	test-page test-kubelet test-k8s-1.29 test-admission test-waits fuzz soak bench lint generate dist lab-programs clean help
 
 build: ## Build bin/talos-health-exporter; needs only Go
 	go build -ldflags '$(STAMP)' -o $(BINARY) ./cmd/exporter
@@ -26,14 +31,28 @@ demo: build lab-programs ## Play the incidents on a local control plane, then se
 demo-alerts: build lab-programs ## The same with Prometheus and Alertmanager, printing the notifications
 	@$(LAB) run ./cmd/demo --alerts
 
-test: test-unit test-lab ## Run the unit, rule and lab tests
+test: test-unit test-rules test-release ## Run the unit and rule tests, and the core incidents on the lab
 
-test-unit:
+test-unit: ## Run the unit tests; needs only Go
 	go test $(RACE) ./...
 
-test-lab: build lab-programs
+test-rules: ## Test the alert rules with promtool
+	$(TOOLS) promtool2
+	$(LAB_TEST) ./alerting -run '$(RULE_TESTS)'
+
+test-release: build lab-programs ## Hold the core incidents to the goldens, and the exporter to what was released
+	$(TOOLS) promtool2
+	$(LAB_TEST) ./release
+
+update-goldens: build lab-programs ## Rewrite lab/release/testdata/golden from the exporter's output
+	$(LAB_TEST) ./release -run TestCoreIncidents -update
+
+test-e2e: test-lab test-faults test-page ## Run all other tests that need no root; builds Prometheus 3 and Alertmanager
+
+test-lab: build lab-programs ## Test every scenario, the sources, the chart, and alerts through Alertmanager
 	$(TOOLS) kubectl talosctl helm actionlint prometheus promtool prometheus2 promtool2 alertmanager
-	$(LAB_TEST) -p 2 $$(go -C lab list ./... | grep -Ev '/(faults|page|kubelet|bench)$$')
+	$(LAB_TEST) -p 2 $$(go -C lab list ./... | grep -Ev '/lab/($(OWN_TARGET))$$')
+	$(LAB_TEST) ./alerting -skip '$(RULE_TESTS)'
 
 test-faults: build lab-programs ## Break the exporter's sources, then run a minute of the soak
 	$(LAB_TEST) ./faults

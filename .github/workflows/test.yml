@@ -17,7 +17,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        name: [lint, test, kubelet]
+        name: [lint, test, e2e, kubelet]
     steps:
       - uses: actions/checkout@v5
         with:
@@ -36,7 +36,9 @@ jobs:
       - if: matrix.name == 'lint'
         run: make lint
       - if: matrix.name == 'test'
-        run: make test test-faults test-page
+        run: make test RACE=-race
+      - if: matrix.name == 'e2e'
+        run: make test-e2e
       - if: matrix.name == 'kubelet'
         run: sudo env "PATH=$PATH" "GOCACHE=$(go env GOCACHE)" "GOMODCACHE=$(go env GOMODCACHE)" GOFLAGS=-buildvcs=false make test-kubelet
       - if: matrix.name == 'kubelet'

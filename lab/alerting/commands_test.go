@@ -182,9 +182,6 @@ const labObjects = `
 `
 
 func TestCommandsRun(t *testing.T) {
-	if testing.Short() {
-		t.Skip("runs commands on a whole lab")
-	}
 	c, err := cluster.Start(t.Context(), cluster.TalosShape)
 	must(t, err)
 	t.Cleanup(func() { _ = c.Close() })

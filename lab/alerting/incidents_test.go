@@ -99,9 +99,6 @@ func startLab(t *testing.T) *lab {
 }
 
 func TestIncidents(t *testing.T) {
-	if testing.Short() {
-		t.Skip("plays incidents on a whole lab")
-	}
 	l, began := startLab(t), time.Now()
 	var times []string
 	for i, round := range rounds() {

@@ -94,14 +94,20 @@ func promtool(t *testing.T, program programs.Program, command string, files ...s
 	}
 }
 
-func TestPromtool(t *testing.T) {
-	for _, program := range []programs.Program{programs.Promtool, programs.Promtool2} {
-		t.Run(program.Name, func(t *testing.T) {
+func TestPromtool(t *testing.T) { testRules(t, programs.Promtool2) }
+
+// Prometheus 3 is built from source, so `make test` leaves this to `make test-e2e`.
+func TestPromtool3(t *testing.T) { testRules(t, programs.Promtool) }
+
+func testRules(t *testing.T, program programs.Program) {
+	t.Parallel()
+	promtool(t, program, "check", alertsFiles(t, "rules/*.yml")...)
+	resource := readYAML[struct{ Spec alerts.File }](t, alertsFiles(t, "prometheusrule.yaml")[0])
+	promtool(t, program, "check", writeYAML(t, filepath.Join(t.TempDir(), "spec.yml"), resource.Spec))
+	for _, path := range alertsFiles(t, "tests/*.yml") {
+		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
-			promtool(t, program, "check", alertsFiles(t, "rules/*.yml")...)
-			resource := readYAML[struct{ Spec alerts.File }](t, alertsFiles(t, "prometheusrule.yaml")[0])
-			promtool(t, program, "check", writeYAML(t, filepath.Join(t.TempDir(), "spec.yml"), resource.Spec))
-			promtool(t, program, "test", alertsFiles(t, "tests/*.yml")...)
+			promtool(t, program, "test", path)
 		})
 	}
 }
