@@ -77,7 +77,7 @@ test-waits: build lab-programs ## Time pages and blindness with the shipped wait
 
 FUZZ_TIME ?= 30s
 fuzz: ## Fuzz each parser for FUZZ_TIME
-	@set -e; for target in cause:FuzzClassify cause:FuzzParseLine explain:FuzzRead finding:FuzzClean; do \
+	@set -e; for target in cause:FuzzClassify cause:FuzzParseLine explain:FuzzRead redact:FuzzText; do \
 		echo "$$target"; \
 		go test ./internal/$${target%:*} -run '^$$' -fuzz "^$${target#*:}$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 0; \
 	done

@@ -8,64 +8,64 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var addonCollector = Collector{
 	Name:    "addon",
 	Summary: "kube-proxy and CoreDNS",
-	Kube:    []kube.Input{kube.Nodes, kube.Workloads, kube.AddonPods, kube.StuckPods},
+	Kube:    []state.Input{state.Nodes, state.Workloads, state.AddonPods, state.StuckPods},
 	Metrics: []*metric.Desc{addonPodsDesired, addonPodsReady, addonPodsFailing},
 	collect: collectAddons,
 }
 
 func collectAddons(c *Cluster, r *Result) {
-	if !r.needKube(c, kube.Nodes, kube.Workloads, kube.AddonPods, kube.StuckPods) {
+	if !r.needKube(c, state.Nodes, state.Workloads, state.AddonPods, state.StuckPods) {
 		return
 	}
-	for _, addon := range []kube.Addon{kube.KubeProxy, kube.CoreDNS} {
-		state, installed := c.addonState(addon)
+	for _, addon := range []state.Addon{state.KubeProxy, state.CoreDNS} {
+		pods, installed := c.addonState(addon)
 		if !installed {
 			continue
 		}
-		severity := criticalIf(addon == kube.CoreDNS && state.ready == 0)
+		severity := criticalIf(addon == state.CoreDNS && pods.ready == 0)
 		failing := 0
-		for _, pod := range state.unready {
+		for _, pod := range pods.unready {
 			if c.explainedElsewhere(pod) {
 				continue
 			}
 			failing++
 			why := stateOf(pod.Health)
 			r.report(labels{Problem: finding.AddonNotReady, Severity: severity, Cause: why.cause, Node: pod.Node, Subject: string(addon)},
-				workloadTarget(c.node(pod.Node), state.workload), why.since, pod.Namespace+"/"+pod.Name+": "+why.evidence)
+				workloadTarget(c.node(pod.Node), pods.workload), why.since, pod.Namespace+"/"+pod.Name+": "+why.evidence)
 		}
-		if absent := state.desired - state.ready - len(state.unready); absent > 0 {
+		if absent := pods.desired - pods.ready - len(pods.unready); absent > 0 {
 			failing += absent
 			r.report(labels{Problem: finding.AddonNotReady, Severity: severity, Cause: finding.PodAbsent, Subject: string(addon)},
-				workloadTarget(nil, state.workload), noStart, fmt.Sprintf("%d of its %d pods do not exist", absent, state.desired)).Count = absent
+				workloadTarget(nil, pods.workload), noStart, fmt.Sprintf("%d of its %d pods do not exist", absent, pods.desired)).Count = absent
 		}
-		r.set(addonPodsDesired, float64(state.desired), string(addon))
-		r.set(addonPodsReady, float64(state.ready), string(addon))
+		r.set(addonPodsDesired, float64(pods.desired), string(addon))
+		r.set(addonPodsReady, float64(pods.ready), string(addon))
 		r.set(addonPodsFailing, float64(failing), string(addon))
 	}
 }
 
 // explainedElsewhere reports that the pod is down because its node is, or for
 // want of a sandbox. Those have findings of their own.
-func (c *Cluster) explainedElsewhere(pod *kube.AddonPod) bool {
+func (c *Cluster) explainedElsewhere(pod *state.AddonPod) bool {
 	if pod.Node == "" {
 		return false
 	}
 	if n := c.node(pod.Node); n == nil || !n.ready() || c.settling(n) {
 		return true
 	}
-	if pod.Addon != kube.CoreDNS {
+	if pod.Addon != state.CoreDNS {
 		return false
 	}
 	for _, stuck := range c.Kube.StuckPods.Data {
 		if stuck.Name == pod.Name && stuck.Namespace == pod.Namespace {
-			return stuck.Failure != nil || stuck.Wait == kube.WaitsForSandbox || stuck.Wait == kube.NotLookedUp
+			return stuck.Failure != nil || stuck.Wait == state.WaitsForSandbox || stuck.Wait == state.NotLookedUp
 		}
 	}
 	return false
@@ -73,30 +73,30 @@ func (c *Cluster) explainedElsewhere(pod *kube.AddonPod) bool {
 
 // addonState counts an add-on's pods.
 type addonState struct {
-	workload       *kube.Workload
+	workload       *state.Workload
 	desired, ready int
-	unready        []*kube.AddonPod
+	unready        []*state.AddonPod
 }
 
 // addonState returns false for an add-on that is absent or scaled to nothing.
-func (c *Cluster) addonState(addon kube.Addon) (addonState, bool) {
-	var state addonState
+func (c *Cluster) addonState(addon state.Addon) (addonState, bool) {
+	var pods addonState
 	for _, workload := range c.workloadsOf(addon) {
-		state.workload = cmp.Or(state.workload, workload)
-		state.desired += workload.Desired
+		pods.workload = cmp.Or(pods.workload, workload)
+		pods.desired += workload.Desired
 	}
 	for _, pod := range c.livePodsOf(addon) {
 		if pod.Health.Ready {
-			state.ready++
+			pods.ready++
 		} else {
-			state.unready = append(state.unready, pod)
+			pods.unready = append(pods.unready, pod)
 		}
 	}
-	return state, state.desired > 0
+	return pods, pods.desired > 0
 }
 
-func (c *Cluster) workloadsOf(addon kube.Addon) []*kube.Workload {
-	var workloads []*kube.Workload
+func (c *Cluster) workloadsOf(addon state.Addon) []*state.Workload {
+	var workloads []*state.Workload
 	for _, workload := range c.Kube.Workloads.Data {
 		if workload.Addon == addon {
 			workloads = append(workloads, workload)
@@ -107,9 +107,9 @@ func (c *Cluster) workloadsOf(addon kube.Addon) []*kube.Workload {
 
 // livePodsOf leaves out the pods that are over, such as those that a node's
 // shutdown leaves behind, and those that only share a label with the add-on.
-func (c *Cluster) livePodsOf(addon kube.Addon) []*kube.AddonPod {
+func (c *Cluster) livePodsOf(addon state.Addon) []*state.AddonPod {
 	var (
-		pods       []*kube.AddonPod
+		pods       []*state.AddonPod
 		namespaces []string
 	)
 	for _, workload := range c.workloadsOf(addon) {
@@ -124,7 +124,7 @@ func (c *Cluster) livePodsOf(addon kube.Addon) []*kube.AddonPod {
 	return pods
 }
 
-func workloadTarget(n *node, workload *kube.Workload) finding.Target {
+func workloadTarget(n *node, workload *state.Workload) finding.Target {
 	target := n.targetObject(workload.Namespace, workload.Name)
 	target.Kind, target.Selector = workload.Kind, workload.Selector
 	return target

@@ -5,16 +5,15 @@ import (
 	"strings"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var apidCollector = Collector{
 	Name:    "apid",
 	Summary: "Each node's Talos API and services",
-	Kube:    []kube.Input{kube.Nodes},
-	Talos:   []talos.Input{talos.Services, talos.Machines},
+	Kube:    []state.Input{state.Nodes},
+	Talos:   []state.Input{state.Services, state.Machines},
 	Metrics: []*metric.Desc{apidUp, talosEndpointUp, serviceHealthy, serviceState},
 	collect: collectAPID,
 }
@@ -45,7 +44,7 @@ func collectAPID(c *Cluster, r *Result) {
 		if n.apidDown {
 			reportAPIDDown(c, r, n)
 		}
-		if n.talos != nil && r.answers(n) && r.readable(n, "services", n.talos.Services.Err) {
+		if n.talos != nil && r.answers(n) && r.readable(n, "services", n.talos.Services.Err()) {
 			for _, service := range n.talos.Services.Data {
 				if !c.Config.Ignore.Services.Match(service.ID) {
 					judgeService(r, n, service)
@@ -73,23 +72,23 @@ func reportAPIDDown(c *Cluster, r *Result, n *node) {
 	r.report(labels{Problem: finding.APIDDown, Cause: cause, Node: n.name, Subject: "apid"}, n.target(), c.fromLocal(n.talos.DownSince), evidence...)
 }
 
-func judgeService(r *Result, n *node, service talos.Service) {
+func judgeService(r *Result, n *node, service state.Service) {
 	if service.State != serviceRunning {
 		r.set(serviceState, 1, n.name, service.ID, strings.ToLower(service.State))
 	}
 	if (service.State == "Finished" || service.State == "Skipped") && !slices.Contains(essentialServices, service.ID) {
 		return
 	}
-	state := serviceRunState(service)
-	r.setBool(serviceHealthy, state.running, n.name, service.ID)
+	run := serviceRunState(service)
+	r.setBool(serviceHealthy, run.running, n.name, service.ID)
 	// The etcd collector says more about etcd.
-	if !state.running && service.ID != etcdService {
-		r.report(labels{Problem: finding.ServiceUnhealthy, Cause: state.cause, Node: n.name, Subject: service.ID},
-			n.targetObject("", service.ID), state.since, state.evidence)
+	if !run.running && service.ID != etcdService {
+		r.report(labels{Problem: finding.ServiceUnhealthy, Cause: run.cause, Node: n.name, Subject: service.ID},
+			n.targetObject("", service.ID), run.since, run.evidence)
 	}
 }
 
-func serviceRunState(service talos.Service) runState {
+func serviceRunState(service state.Service) runState {
 	switch {
 	case service.State != serviceRunning:
 		return runState{cause: finding.ServiceNotRunning, evidence: service.State + ": " + service.LastEvent, since: service.Since}

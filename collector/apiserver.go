@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var apiServerCollector = Collector{
 	Name:    "apiserver",
 	Summary: "Each kube-apiserver, the cluster's endpoint, and writes to etcd",
-	Kube:    []kube.Input{kube.Nodes, kube.Kubeadm, kube.APIServers, kube.APIServerCounts},
+	Kube:    []state.Input{state.Nodes, state.Kubeadm, state.APIServers, state.APIServerCounts},
 	Metrics: []*metric.Desc{
 		apiServerUp, apiServerReady, apiServerCheckFailing, apiServerCertExpiry, clusterEndpointUp, clusterEndpointReady,
 		etcdWrites, etcdSlowWrites, etcdFailedWrites, etcdWritesSlow, etcdWritesFailing,
@@ -25,13 +25,13 @@ var apiServerCollector = Collector{
 }
 
 func collectAPIServers(c *Cluster, r *Result) {
-	if !r.needKube(c, kube.APIServers) {
+	if !r.needKube(c, state.APIServers) {
 		return
 	}
 	probes := c.Kube.APIServers.Data
 	servers := slices.Clone(probes.Instances)
-	dialable := slices.ContainsFunc(servers, func(probe kube.Probe) bool { return probe.EverAnswered })
-	servers = slices.DeleteFunc(servers, func(probe kube.Probe) bool {
+	dialable := slices.ContainsFunc(servers, func(probe state.Probe) bool { return probe.EverAnswered })
+	servers = slices.DeleteFunc(servers, func(probe state.Probe) bool {
 		switch {
 		case !dialable:
 			r.skip(probe.Node, "API server instances cannot be dialled from here, so the configured server stands in")
@@ -43,13 +43,13 @@ func collectAPIServers(c *Cluster, r *Result) {
 		return true
 	})
 	// The configured server is shown when nothing else speaks for it.
-	isConfigured := func(probe kube.Probe) bool { return probe.Address == probes.Configured.Address }
+	isConfigured := func(probe state.Probe) bool { return probe.Address == probes.Configured.Address }
 	if !dialable || (probes.Configured.Err != nil && !slices.ContainsFunc(servers, isConfigured) && (probes.Endpoint == nil || !isConfigured(*probes.Endpoint))) {
 		servers = append(servers, probes.Configured)
 	}
 
 	// A server that gives no verdict may well be ready.
-	working := slices.IndexFunc(servers, func(probe kube.Probe) bool { return probe.Err == nil && (probe.Ready || probe.Undecided != nil) })
+	working := slices.IndexFunc(servers, func(probe state.Probe) bool { return probe.Err == nil && (probe.Ready || probe.Undecided != nil) })
 	noneWorks := working < 0 && (probes.Configured.Err != nil || !probes.Configured.Ready)
 	for _, probe := range servers {
 		if !c.Config.Ignore.Nodes.Match(probe.Node) || probe.Node == "" {
@@ -65,12 +65,12 @@ func collectAPIServers(c *Cluster, r *Result) {
 	case !endpoint.EverAnswered && resolverFailed(endpoint.Err):
 		r.uncheck("", "the cluster's endpoint: "+endpoint.Err.Error())
 	default:
-		var peer kube.Probe
+		var peer state.Probe
 		if working >= 0 {
 			peer = servers[working]
 		}
 		judgeClusterEndpoint(c, r, *endpoint, peer, noneWorks)
-		if !slices.ContainsFunc(servers, func(probe kube.Probe) bool { return probe.Address == endpoint.Address }) {
+		if !slices.ContainsFunc(servers, func(probe state.Probe) bool { return probe.Address == endpoint.Address }) {
 			r.setTime(apiServerCertExpiry, endpoint.CertificateExpiry, "", endpoint.Address)
 		}
 	}
@@ -79,7 +79,7 @@ func collectAPIServers(c *Cluster, r *Result) {
 
 // onlyForNodes reports an endpoint that may mean something only on the nodes: a
 // name from their hosts files, as with kind and minikube, or a proxy on each.
-func onlyForNodes(endpoint kube.Probe) bool {
+func onlyForNodes(endpoint state.Probe) bool {
 	host, _, _ := net.SplitHostPort(endpoint.Address)
 	// Any failure counts: systemd-resolved answers SERVFAIL for a name with no dot.
 	return errors.As(endpoint.Err, new(*net.DNSError)) || slices.Contains([]string{"localhost", "127.0.0.1", "::1"}, host)
@@ -91,7 +91,7 @@ func resolverFailed(err error) bool {
 	return failed && !lookUp.IsNotFound
 }
 
-func judgeAPIServer(c *Cluster, r *Result, probe kube.Probe, severity finding.Severity) {
+func judgeAPIServer(c *Cluster, r *Result, probe state.Probe, severity finding.Severity) {
 	n := c.node(probe.Node)
 	about := labels{Severity: severity, Node: probe.Node, Subject: probe.Address}
 	target := n.targetObject("", probe.Address)
@@ -125,11 +125,11 @@ func judgeAPIServer(c *Cluster, r *Result, probe kube.Probe, severity finding.Se
 	}
 }
 
-func allReady(instances []kube.Probe) bool {
-	return len(instances) > 0 && !slices.ContainsFunc(instances, func(probe kube.Probe) bool { return probe.Err != nil || !probe.Ready })
+func allReady(instances []state.Probe) bool {
+	return len(instances) > 0 && !slices.ContainsFunc(instances, func(probe state.Probe) bool { return probe.Err != nil || !probe.Ready })
 }
 
-func describeUnready(probe kube.Probe) string {
+func describeUnready(probe state.Probe) string {
 	return "/readyz fails: " + cmp.Or(strings.Join(probe.FailingChecks, ", "), "it names no check")
 }
 
@@ -140,7 +140,7 @@ func certificateCause(err error) finding.Cause {
 	return finding.Unknown
 }
 
-func judgeServingCertificate(c *Cluster, r *Result, probe kube.Probe, target finding.Target) {
+func judgeServingCertificate(c *Cluster, r *Result, probe state.Probe, target finding.Target) {
 	r.setTime(apiServerCertExpiry, probe.CertificateExpiry, probe.Node, probe.Address)
 	if !probe.CertificateExpiry.IsZero() && probe.CertificateExpiry.Sub(c.Now) < c.Config.Thresholds.CertificateExpiry {
 		r.report(labels{Problem: finding.CertificateExpiring, Node: probe.Node, Subject: probe.Address}, target, noStart, describeExpiry(c, probe.CertificateExpiry))
@@ -154,7 +154,7 @@ func describeExpiry(c *Cluster, expiry time.Time) string {
 	return "the certificate expires at " + expiry.UTC().Format(time.RFC3339)
 }
 
-func judgeClusterEndpoint(c *Cluster, r *Result, endpoint, peer kube.Probe, noneWorks bool) {
+func judgeClusterEndpoint(c *Cluster, r *Result, endpoint, peer state.Probe, noneWorks bool) {
 	r.setBool(clusterEndpointUp, endpoint.Err == nil, endpoint.Address)
 	if endpoint.Err == nil && endpoint.Undecided != nil {
 		r.uncheck("", "readiness of "+endpoint.Address+": "+endpoint.Undecided.Error())

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // A counter's rise is lasting once it shows in this many recent samples, and
@@ -15,16 +15,16 @@ const (
 	quietIntervals   = 3
 )
 
-func lasting(activity kube.Activity) bool {
+func lasting(activity state.Activity) bool {
 	return activity.Intervals >= lastingIntervals && activity.Quiet < quietIntervals
 }
 
 // comparedMetrics returns the API servers' own counts that can be judged.
-func comparedMetrics(c *Cluster, r *Result, what string) []*kube.APIServerMetrics {
-	if !r.seeKube(c, kube.APIServerCounts) {
+func comparedMetrics(c *Cluster, r *Result, what string) []*state.APIServerMetrics {
+	if !r.seeKube(c, state.APIServerCounts) {
 		return nil
 	}
-	var usable []*kube.APIServerMetrics
+	var usable []*state.APIServerMetrics
 	waiting := len(c.Kube.APIServerCounts.Data) == 0
 	for _, server := range c.Kube.APIServerCounts.Data {
 		switch {
@@ -51,13 +51,13 @@ func judgeEtcdWrites(c *Cluster, r *Result) {
 		r.setBool(etcdWritesSlow, lasting(server.SlowEtcdWrites), server.Node, server.Address)
 		r.setBool(etcdWritesFailing, lasting(server.FailedEtcdWrites), server.Node, server.Address)
 
-		reportWrites := func(problem finding.Problem, activity kube.Activity, what string) {
+		reportWrites := func(problem finding.Problem, activity state.Activity, what string) {
 			about := labels{Problem: problem, Severity: finding.Info, Node: server.Node, Subject: server.Address}
 			if lasting(activity) {
 				about.Severity = finding.Warning
 			}
 			r.report(about, c.node(server.Node).target(), activity.Since, fmt.Sprintf("%d of %d recent writes %s, in %d of the last %d samples",
-				activity.Recent, max(server.EtcdWrites.Recent, activity.Recent), what, activity.Intervals, kube.MetricsWindow)).Count = activity.Recent
+				activity.Recent, max(server.EtcdWrites.Recent, activity.Recent), what, activity.Intervals, state.MetricsWindow)).Count = activity.Recent
 		}
 		if server.SlowEtcdWrites.Recent > 0 {
 			reportWrites(finding.EtcdSlow, server.SlowEtcdWrites, "took over "+server.SlowWrite.String())

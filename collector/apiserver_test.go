@@ -9,17 +9,17 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 func TestAPIServers(t *testing.T) {
-	eachInstance := func(w *world, change func(*kube.Probe)) {
+	eachInstance := func(w *world, change func(*state.Probe)) {
 		for i := range w.kube.APIServers.Data.Instances {
 			change(&w.kube.APIServers.Data.Instances[i])
 		}
 	}
-	neverAnswer := func(probe *kube.Probe) { probe.Err, probe.EverAnswered, probe.Ready = errLost, false, false }
+	neverAnswer := func(probe *state.Probe) { probe.Err, probe.EverAnswered, probe.Ready = errLost, false, false }
 	tell(t, []story{{
 		name:     "one is down",
 		change:   func(w *world) { neverAnswer(&w.kube.APIServers.Data.Instances[1]) },
@@ -38,7 +38,7 @@ func TestAPIServers(t *testing.T) {
 	}, {
 		name: "none is ready",
 		change: func(w *world) {
-			unready := func(probe *kube.Probe) { probe.Ready, probe.FailingChecks = false, []string{"etcd-readiness"} }
+			unready := func(probe *state.Probe) { probe.Ready, probe.FailingChecks = false, []string{"etcd-readiness"} }
 			eachInstance(w, unready)
 			unready(&w.kube.APIServers.Data.Configured)
 			unready(w.kube.APIServers.Data.Endpoint)
@@ -65,7 +65,7 @@ func TestAPIServers(t *testing.T) {
 	}, {
 		name: "only the in-cluster address is dead",
 		change: func(w *world) {
-			w.kube.APIServers.Data.Configured = kube.Probe{Address: "198.51.100.1:443", Err: errors.New("connection refused")}
+			w.kube.APIServers.Data.Configured = state.Probe{Address: "198.51.100.1:443", Err: errors.New("connection refused")}
 		},
 		findings: []string{"warning apiserver_down route_broken 198.51.100.1:443"}, says: []string{"kube-proxy"},
 	}, {
@@ -75,50 +75,52 @@ func TestAPIServers(t *testing.T) {
 	}, {
 		name: "an endpoint whose name only the nodes can resolve",
 		change: func(w *world) {
-			w.kube.APIServers.Data.Endpoint = &kube.Probe{Address: "kind-control-plane:6443", Err: &net.OpError{Op: "dial", Err: &net.DNSError{IsNotFound: true}}}
+			w.kube.APIServers.Data.Endpoint = &state.Probe{Address: "kind-control-plane:6443", Err: &net.OpError{Op: "dial", Err: &net.DNSError{IsNotFound: true}}}
 		},
 		series: series{"cluster_endpoint_up{kind-control-plane:6443}": absent},
 	}, {
 		name: "the same, with a resolver that fails such a name",
 		change: func(w *world) {
-			w.kube.APIServers.Data.Endpoint = &kube.Probe{Address: "kind-control-plane:6443", Err: &net.DNSError{IsTemporary: true}}
+			w.kube.APIServers.Data.Endpoint = &state.Probe{Address: "kind-control-plane:6443", Err: &net.DNSError{IsTemporary: true}}
 		},
 		series: series{"cluster_endpoint_up{kind-control-plane:6443}": absent}, checked: "apiserver",
 	}, {
 		name: "an endpoint that the user named, while the resolver is silent",
 		change: func(w *world) {
 			w.kube.APIServers.Data.EndpointGiven = true
-			w.kube.APIServers.Data.Endpoint = &kube.Probe{Address: "api.example.com:6443", Err: &net.DNSError{IsTimeout: true}}
+			w.kube.APIServers.Data.Endpoint = &state.Probe{Address: "api.example.com:6443", Err: &net.DNSError{IsTimeout: true}}
 		},
 		series: series{"cluster_endpoint_up{api.example.com:6443}": absent}, unchecked: "apiserver",
 	}, {
 		name: "an endpoint that the user named, and that has no address",
 		change: func(w *world) {
-			w.kube.APIServers.Data.Endpoint = &kube.Probe{Address: "api.example.com:6443", Err: &net.DNSError{IsNotFound: true}}
+			w.kube.APIServers.Data.Endpoint = &state.Probe{Address: "api.example.com:6443", Err: &net.DNSError{IsNotFound: true}}
 			w.kube.APIServers.Data.EndpointGiven = true
 		},
 		findings: []string{"critical cluster_endpoint_down unknown api.example.com:6443"},
 	}, {
-		name:   "an endpoint that is a proxy on each node",
-		change: func(w *world) { w.kube.APIServers.Data.Endpoint = &kube.Probe{Address: "127.0.0.1:6443", Err: errLost} },
+		name: "an endpoint that is a proxy on each node",
+		change: func(w *world) {
+			w.kube.APIServers.Data.Endpoint = &state.Probe{Address: "127.0.0.1:6443", Err: errLost}
+		},
 		series: series{"cluster_endpoint_up{127.0.0.1:6443}": absent},
 	}, {
 		name: "an endpoint whose name has stopped resolving",
 		change: func(w *world) {
-			w.kube.APIServers.Data.Endpoint = &kube.Probe{Address: "api.example.com:6443", EverAnswered: true, Err: &net.DNSError{IsNotFound: true}}
+			w.kube.APIServers.Data.Endpoint = &state.Probe{Address: "api.example.com:6443", EverAnswered: true, Err: &net.DNSError{IsNotFound: true}}
 		},
 		findings: []string{"critical cluster_endpoint_down unknown api.example.com:6443"},
 	}})
 }
 
 var (
-	once    = kube.Activity{Total: 1, Recent: 1, Intervals: 1}
-	ongoing = kube.Activity{Total: 40, Recent: 12, Intervals: 4}
-	over    = kube.Activity{Total: 40, Recent: 12, Intervals: 4, Quiet: quietIntervals}
+	once    = state.Activity{Total: 1, Recent: 1, Intervals: 1}
+	ongoing = state.Activity{Total: 40, Recent: 12, Intervals: 4}
+	over    = state.Activity{Total: 40, Recent: 12, Intervals: 4, Quiet: quietIntervals}
 )
 
 func TestEtcdWrites(t *testing.T) {
-	writes := func(slow, failed kube.Activity) func(*world) {
+	writes := func(slow, failed state.Activity) func(*world) {
 		return func(w *world) {
 			w.kube.APIServerCounts.Data[0].SlowEtcdWrites, w.kube.APIServerCounts.Data[0].FailedEtcdWrites = slow, failed
 		}
@@ -135,8 +137,8 @@ func TestEtcdWrites(t *testing.T) {
 	})
 }
 
-func (w *world) addWebhook(backend kube.Backend, failClosed bool, resource string) *kube.Webhook {
-	webhook := &kube.Webhook{
+func (w *world) addWebhook(backend state.Backend, failClosed bool, resource string) *state.Webhook {
+	webhook := &state.Webhook{
 		Name: "check.example.com", Backend: backend, FailClosed: failClosed, ServiceNamespace: "policy", ServiceName: "checker", ServicePort: 8443,
 		Rules: []admissionregistrationv1.RuleWithOperations{{
 			Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Create},
@@ -153,22 +155,22 @@ func TestWebhooks(t *testing.T) {
 		about = " check.example.com ValidatingWebhookConfiguration/policy"
 		open  = "webhook_failing{check.example.com,ValidatingWebhookConfiguration/policy,Ignore}"
 	)
-	failingOpen := func(calls kube.Activity) func(*world) {
+	failingOpen := func(calls state.Activity) func(*world) {
 		return func(w *world) {
-			w.addWebhook(kube.BackendOpaque, false, "secrets")
-			w.kube.APIServerCounts.Data[0].Webhooks = map[string]kube.WebhookCalls{"check.example.com": {FailedOpen: calls}}
+			w.addWebhook(state.BackendOpaque, false, "secrets")
+			w.kube.APIServerCounts.Data[0].Webhooks = map[string]state.WebhookCalls{"check.example.com": {FailedOpen: calls}}
 		}
 	}
 	tell(t, []story{{
-		name: "dead and closed", change: func(w *world) { w.addWebhook(kube.NoReadyEndpoint, true, "secrets") },
+		name: "dead and closed", change: func(w *world) { w.addWebhook(state.NoReadyEndpoint, true, "secrets") },
 		findings: []string{"critical webhook_failing backend_down" + about},
 	}, {
-		name: "wrong port and open", change: func(w *world) { w.addWebhook(kube.PortMissing, false, "pods") },
+		name: "wrong port and open", change: func(w *world) { w.addWebhook(state.PortMissing, false, "pods") },
 		findings: []string{"warning webhook_failing service_not_found" + about}, series: series{open: 1}, says: []string{"has no port 8443"},
 	}, {
-		name: "never called", change: func(w *world) { w.addWebhook(kube.ServiceMissing, true, "pods").Rules = nil },
+		name: "never called", change: func(w *world) { w.addWebhook(state.ServiceMissing, true, "pods").Rules = nil },
 	}, {
-		name: "not yet read", change: func(w *world) { w.addWebhook(kube.BackendUnread, false, "secrets") }, series: series{open: absent}, unchecked: "webhook",
+		name: "not yet read", change: func(w *world) { w.addWebhook(state.BackendUnread, false, "secrets") }, series: series{open: absent}, unchecked: "webhook",
 	},
 		{name: "one failed call", change: failingOpen(once), findings: []string{"info webhook_failing unknown" + about}, series: series{open: 0}},
 		{name: "calls keep failing", change: failingOpen(ongoing), findings: []string{"warning webhook_failing unknown" + about}, series: series{open: 1}},
@@ -178,14 +180,14 @@ func TestWebhooks(t *testing.T) {
 
 func TestAPIServicesAndLeases(t *testing.T) {
 	addVIPLease := func(w *world, silence time.Duration) {
-		w.kube.Leases.Data = append(w.kube.Leases.Data, &kube.Lease{
-			LeaseKey: kube.LeaseKey{Namespace: "kube-system", Name: kubeVIPLease}, Holder: "cp1", Duration: 5 * time.Second, Silence: silence,
+		w.kube.Leases.Data = append(w.kube.Leases.Data, &state.Lease{
+			LeaseKey: state.LeaseKey{Namespace: "kube-system", Name: kubeVIPLease}, Holder: "cp1", Duration: 5 * time.Second, Silence: silence,
 		})
 	}
 	tell(t, []story{{
 		name: "an aggregated API",
 		change: func(w *world) {
-			w.kube.APIServices.Data = []*kube.APIService{{Name: "v1beta1.metrics.k8s.io", Reason: "MissingEndpoints"}}
+			w.kube.APIServices.Data = []*state.APIService{{Name: "v1beta1.metrics.k8s.io", Reason: "MissingEndpoints"}}
 		},
 		findings: []string{"warning apiservice_unavailable backend_down v1beta1.metrics.k8s.io"},
 	}, {
@@ -221,7 +223,7 @@ func TestAPIServicesAndLeases(t *testing.T) {
 		name: "nor for a scheduler that Talos is told not to run",
 		change: func(w *world) {
 			w.kube.Leases.Data[1].Holder = ""
-			w.eachControlPlane(func(n *talos.Node) {
+			w.eachControlPlane(func(n *state.TalosNode) {
 				n.StaticPods.Data = n.StaticPods.Data[:2]
 				w.deleteMirror(n.Name, "kube-scheduler")
 			})
@@ -230,7 +232,7 @@ func TestAPIServicesAndLeases(t *testing.T) {
 		name: "but for one whose mirrors are merely missing",
 		change: func(w *world) {
 			w.kube.Leases.Data[1].Holder = ""
-			w.eachControlPlane(func(n *talos.Node) { w.deleteMirror(n.Name, "kube-scheduler") })
+			w.eachControlPlane(func(n *state.TalosNode) { w.deleteMirror(n.Name, "kube-scheduler") })
 			w.talos = nil
 		},
 		findings: []string{

@@ -2,14 +2,14 @@ package collector
 
 import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var apiServiceCollector = Collector{
 	Name:    "apiservice",
 	Summary: "Aggregated APIs, such as metrics.k8s.io",
-	Kube:    []kube.Input{kube.APIServices},
+	Kube:    []state.Input{state.APIServices},
 	Metrics: []*metric.Desc{apiServiceAvailable},
 	collect: collectAPIServices,
 }
@@ -23,7 +23,7 @@ var apiServiceCauses = map[string]finding.Cause{
 }
 
 func collectAPIServices(c *Cluster, r *Result) {
-	if !r.needKube(c, kube.APIServices) {
+	if !r.needKube(c, state.APIServices) {
 		return
 	}
 	for _, api := range c.Kube.APIServices.Data {

@@ -11,8 +11,7 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // Cluster is both sources' views at one moment, joined by node.
@@ -20,8 +19,8 @@ type Cluster struct {
 	// Now is on the cluster's clock, as far as that is known.
 	Now time.Time
 	// Kube and Talos are nil when that source is not configured.
-	Kube   *kube.Snapshot
-	Talos  *talos.Snapshot
+	Kube   *state.Kubernetes
+	Talos  *state.Talos
 	Config *config.Config
 
 	nodes         []*node
@@ -33,15 +32,15 @@ type Cluster struct {
 type node struct {
 	name string
 	// kube and talos may be only what was last known: see kubeFresh and apidUp.
-	kube  *kube.Node
-	talos *talos.Node
+	kube  *state.KubeNode
+	talos *state.TalosNode
 
 	kubeFresh, apidUp, apidDown bool
 	ignored                     bool
 }
 
 // NewCluster joins the views. now is the local time.
-func NewCluster(now time.Time, kubeViews *kube.Snapshot, talosViews *talos.Snapshot, cfg *config.Config) *Cluster {
+func NewCluster(now time.Time, kubeViews *state.Kubernetes, talosViews *state.Talos, cfg *config.Config) *Cluster {
 	c := &Cluster{Now: now, Kube: kubeViews, Talos: talosViews, Config: cfg, byName: map[string]*node{}}
 	named := func(name string) *node {
 		n := c.byName[name]
@@ -58,15 +57,15 @@ func NewCluster(now time.Time, kubeViews *kube.Snapshot, talosViews *talos.Snaps
 		c.Now = now.Add(kubeViews.ClockOffset)
 		for _, view := range kubeViews.Nodes.Data {
 			n := named(view.Name)
-			n.kube, n.kubeFresh = view, kubeViews.Nodes.Err == nil
+			n.kube, n.kubeFresh = view, kubeViews.Nodes.Err() == nil
 		}
 	}
 	if talosViews != nil {
 		for _, view := range talosViews.Nodes {
 			n := named(view.Name)
 			n.talos = view
-			n.apidUp = c.talosFresh() && view.Liveness == talos.Up
-			n.apidDown = c.talosFresh() && view.Liveness == talos.Down
+			n.apidUp = c.talosFresh() && view.Liveness == state.Up
+			n.apidDown = c.talosFresh() && view.Liveness == state.Down
 		}
 	}
 	slices.SortFunc(c.nodes, func(a, b *node) int { return cmp.Compare(a.name, b.name) })
@@ -78,19 +77,19 @@ func NewCluster(now time.Time, kubeViews *kube.Snapshot, talosViews *talos.Snaps
 	return c
 }
 
-func (c *Cluster) talosFresh() bool { return c.Talos != nil && c.Talos.Err == nil }
+func (c *Cluster) talosFresh() bool { return c.Talos != nil && c.Talos.Err() == nil }
 
 // kubeFresh is for inputs that only sharpen a verdict. Unlike Result.seeKube,
 // it does not make the collector blind.
-func (c *Cluster) kubeFresh(inputs ...kube.Input) bool {
-	return c.Kube != nil && !slices.ContainsFunc(inputs, func(input kube.Input) bool {
-		return c.Kube.Freshness(input).Err != nil
+func (c *Cluster) kubeFresh(inputs ...state.Input) bool {
+	return c.Kube != nil && !slices.ContainsFunc(inputs, func(input state.Input) bool {
+		return c.Kube.Freshness(input).Err() != nil
 	})
 }
 
 // mayLackNodes reports that Kubernetes, which knows of nodes that Talos may not,
 // cannot be read.
-func (c *Cluster) mayLackNodes() bool { return c.Kube != nil && !c.kubeFresh(kube.Nodes) }
+func (c *Cluster) mayLackNodes() bool { return c.Kube != nil && !c.kubeFresh(state.Nodes) }
 
 // node returns the node of that name, or nil if it is unknown or ignored.
 func (c *Cluster) node(name string) *node {
@@ -166,7 +165,7 @@ func (n *node) address() string {
 
 // controlPlane takes the machine's own word over a label, which anyone can set.
 func (n *node) controlPlane() bool {
-	if n.apidUp && n.talos.Version.Err == nil {
+	if n.apidUp && n.talos.Version.Err() == nil {
 		return n.talos.ControlPlane
 	}
 	return (n.kube != nil && n.kube.ControlPlane) || (n.talos != nil && n.talos.ControlPlane)
@@ -207,21 +206,21 @@ func (n *node) whyUnreachable() string {
 }
 
 // service returns the current state of a Talos service, if it is known.
-func (n *node) service(id string) (talos.Service, bool) {
-	if n.apidUp && n.talos.Services.Err == nil {
+func (n *node) service(id string) (state.Service, bool) {
+	if n.apidUp && n.talos.Services.Err() == nil {
 		for _, service := range n.talos.Services.Data {
 			if service.ID == id {
 				return service, true
 			}
 		}
 	}
-	return talos.Service{}, false
+	return state.Service{}, false
 }
 
 // inTransition reports that the machine is on its way up or down, when services
 // and pods are expected to be missing.
 func (n *node) inTransition() bool {
-	return n.apidUp && n.talos.Machine.Err == nil && n.talos.Machine.Data.Stage != stageRunning
+	return n.apidUp && n.talos.Machine.Err() == nil && n.talos.Machine.Data.Stage != stageRunning
 }
 
 // settleLimit matches the longest that the alerts mute a node for.

@@ -11,15 +11,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var cniCollector = Collector{
 	Name:    "cni",
 	Summary: "Pods that cannot get a sandbox, and the CNI agent of each node",
-	Kube:    []kube.Input{kube.Nodes, kube.StuckPods, kube.SandboxEvents, kube.Workloads, kube.AddonPods},
+	Kube:    []state.Input{state.Nodes, state.StuckPods, state.SandboxEvents, state.Workloads, state.AddonPods},
 	Metrics: []*metric.Desc{sandboxFailingPods, sandboxFailures, cniNotInitialized, cniAgentReady},
 	collect: collectCNI,
 }
@@ -28,15 +27,15 @@ var cniCollector = Collector{
 const minStuckAge = 30 * time.Second
 
 func collectCNI(c *Cluster, r *Result) {
-	if !r.needKube(c, kube.Nodes) {
+	if !r.needKube(c, state.Nodes) {
 		return
 	}
 	var downAgents map[string]*downAgent
-	if r.seeKube(c, kube.Workloads, kube.AddonPods) {
+	if r.seeKube(c, state.Workloads, state.AddonPods) {
 		downAgents = judgeAgents(c, r)
 	}
-	stuck := map[string][]*kube.StuckPod{}
-	if r.seeKube(c, kube.StuckPods, kube.SandboxEvents) {
+	stuck := map[string][]*state.StuckPod{}
+	if r.seeKube(c, state.StuckPods, state.SandboxEvents) {
 		for _, pod := range c.Kube.StuckPods.Data {
 			if !pod.Since.IsZero() && c.Now.Sub(pod.Since) >= minStuckAge {
 				stuck[pod.Node] = append(stuck[pod.Node], pod)
@@ -80,13 +79,13 @@ type sandboxFault struct {
 
 type stuckGroup struct {
 	message string
-	pods    []*kube.StuckPod
+	pods    []*state.StuckPod
 }
 
 // judgeSandboxes reports the node's stuck pods, and whether it has any fault.
-func judgeSandboxes(r *Result, n *node, pods []*kube.StuckPod, agent *downAgent) bool {
+func judgeSandboxes(r *Result, n *node, pods []*state.StuckPod, agent *downAgent) bool {
 	groups := map[sandboxFault]*stuckGroup{}
-	add := func(fault sandboxFault, message string, pods ...*kube.StuckPod) {
+	add := func(fault sandboxFault, message string, pods ...*state.StuckPod) {
 		if groups[fault] == nil {
 			groups[fault] = &stuckGroup{message: message}
 		}
@@ -98,17 +97,17 @@ func judgeSandboxes(r *Result, n *node, pods []*kube.StuckPod, agent *downAgent)
 		add(sandboxFault{cause: finding.CNINotInitialized}, n.kube.ReadyMessage, pods...)
 		pods = nil
 	}
-	var unexplained []*kube.StuckPod
+	var unexplained []*state.StuckPod
 	for _, pod := range pods {
 		if failure := pod.Failure; failure != nil {
 			add(sandboxFault{failure.Cause, failure.Plugin}, failure.Message, pod)
-		} else if pod.Wait == kube.NotLookedUp || pod.Wait == kube.NothingShown || pod.Wait == kube.WaitsForSandbox {
+		} else if pod.Wait == state.NotLookedUp || pod.Wait == state.NothingShown || pod.Wait == state.WaitsForSandbox {
 			unexplained = append(unexplained, pod)
 		}
 	}
 	nodeIsFailing := agent != nil || len(groups) > 0
 	for _, pod := range unexplained {
-		if logged, found := r.wantLog(n).SandboxFailures[talos.PodKey{Namespace: pod.Namespace, Name: pod.Name}]; found && !logged.At.Before(pod.Since) {
+		if logged, found := r.wantLog(n).SandboxFailures[state.PodKey{Namespace: pod.Namespace, Name: pod.Name}]; found && !logged.At.Before(pod.Since) {
 			add(sandboxFault{logged.Cause, logged.Plugin}, "kubelet: "+logged.Message, pod)
 		} else if waitsForSandbox(pod, nodeIsFailing) {
 			add(sandboxFault{cause: finding.Unknown}, "no event says why", pod)
@@ -126,8 +125,8 @@ func judgeSandboxes(r *Result, n *node, pods []*kube.StuckPod, agent *downAgent)
 // waitsForSandbox decides for a pod with no recorded failure. Its status looks
 // the same while it waits for a volume or for a first image pull, so those must
 // be ruled out.
-func waitsForSandbox(pod *kube.StuckPod, nodeIsFailing bool) bool {
-	return pod.Wait == kube.WaitsForSandbox || (!pod.MayWaitForVolume && (pod.Wait == kube.NothingShown || nodeIsFailing))
+func waitsForSandbox(pod *state.StuckPod, nodeIsFailing bool) bool {
+	return pod.Wait == state.WaitsForSandbox || (!pod.MayWaitForVolume && (pod.Wait == state.NothingShown || nodeIsFailing))
 }
 
 // runtimeCauses are faults that a working CNI agent would not mend.
@@ -142,7 +141,7 @@ func reportSandboxes(r *Result, n *node, fault sandboxFault, group *stuckGroup, 
 	if len(group.pods) > 0 {
 		r.set(sandboxFailingPods, float64(len(group.pods)), n.name, fault.plugin, string(fault.cause))
 		target.Namespace, target.Name = group.pods[0].Namespace, group.pods[0].Name
-		since = slices.MinFunc(group.pods, func(a, b *kube.StuckPod) int { return a.Since.Compare(b.Since) }).Since
+		since = slices.MinFunc(group.pods, func(a, b *state.StuckPod) int { return a.Since.Compare(b.Since) }).Since
 		var names []string
 		for _, pod := range group.pods[:min(len(group.pods), namedPods)] {
 			names = append(names, pod.Namespace+"/"+pod.Name)
@@ -153,7 +152,7 @@ func reportSandboxes(r *Result, n *node, fault sandboxFault, group *stuckGroup, 
 	f.Count = max(len(group.pods), 1)
 	if agent != nil && !slices.Contains(runtimeCauses, fault.cause) && agent.standsBehind(fault.plugin) {
 		f.Culprit = finding.ObjectRef(agent.workload.Kind, agent.workload.Namespace, agent.workload.Name)
-		f.Evidence = append(f.Evidence, fmt.Sprintf("the %s agent on this node is down: %s", agent.workload.Addon, agent.state.evidence))
+		f.Evidence = append(f.Evidence, fmt.Sprintf("the %s agent on this node is down: %s", agent.workload.Addon, agent.run.evidence))
 		f.Fix = agent.fix + "\n" + f.Fix
 	}
 }

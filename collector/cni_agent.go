@@ -10,15 +10,15 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
-var cniAddons = []kube.Addon{kube.Flannel, kube.Cilium, kube.Calico}
+var cniAddons = []state.Addon{state.Flannel, state.Cilium, state.Calico}
 
 // downAgent is a CNI agent that does not work on some node.
 type downAgent struct {
-	workload *kube.Workload
-	state    runState
+	workload *state.Workload
+	run      runState
 	fix      string
 }
 
@@ -37,7 +37,7 @@ func judgeAgents(c *Cluster, r *Result) map[string]*downAgent {
 		if len(workloads) == 0 {
 			continue
 		}
-		pods := map[string]*kube.AddonPod{}
+		pods := map[string]*state.AddonPod{}
 		for _, pod := range c.livePodsOf(addon) {
 			if pods[pod.Node] == nil || pod.Health.Ready {
 				pods[pod.Node] = pod
@@ -47,20 +47,20 @@ func judgeAgents(c *Cluster, r *Result) map[string]*downAgent {
 			if !n.ready() && !n.cniNotInitialized() {
 				continue
 			}
-			workload, state := agentOn(n, workloads, pods[n.name])
+			workload, run := agentOn(n, workloads, pods[n.name])
 			if workload == nil {
 				continue
 			}
 			if n.ready() {
-				r.setBool(cniAgentReady, state.running, n.name, string(addon))
+				r.setBool(cniAgentReady, run.running, n.name, string(addon))
 			}
-			if state.running {
+			if run.running {
 				continue
 			}
 			target := workloadTarget(n, workload)
-			down[n.name] = &downAgent{workload, state, finding.Fix(finding.CNIAgentDown, state.cause, target)}
+			down[n.name] = &downAgent{workload, run, finding.Fix(finding.CNIAgentDown, run.cause, target)}
 			if n.ready() {
-				r.report(labels{Problem: finding.CNIAgentDown, Cause: state.cause, Node: n.name, Subject: string(addon)}, target, state.since, state.evidence)
+				r.report(labels{Problem: finding.CNIAgentDown, Cause: run.cause, Node: n.name, Subject: string(addon)}, target, run.since, run.evidence)
 			}
 		}
 	}
@@ -68,16 +68,16 @@ func judgeAgents(c *Cluster, r *Result) map[string]*downAgent {
 }
 
 // agentOn returns the DaemonSet that serves a node, if any, and its pod's state.
-func agentOn(n *node, workloads []*kube.Workload, pod *kube.AddonPod) (*kube.Workload, runState) {
+func agentOn(n *node, workloads []*state.Workload, pod *state.AddonPod) (*state.Workload, runState) {
 	if pod != nil && pod.Health.Ready {
 		return workloads[0], runState{running: true}
 	}
-	i := slices.IndexFunc(workloads, func(workload *kube.Workload) bool { return belongsOn(workload.Placement, n.kube) })
+	i := slices.IndexFunc(workloads, func(workload *state.Workload) bool { return belongsOn(workload.Placement, n.kube) })
 	switch {
 	case pod != nil:
-		state := stateOf(pod.Health)
-		state.evidence = pod.Namespace + "/" + pod.Name + ": " + state.evidence
-		return workloads[max(i, 0)], state
+		run := stateOf(pod.Health)
+		run.evidence = pod.Namespace + "/" + pod.Name + ": " + run.evidence
+		return workloads[max(i, 0)], run
 	case i >= 0:
 		return workloads[i], runState{cause: finding.PodAbsent, evidence: "DaemonSet " + workloads[i].Name + " has no pod on the node"}
 	}
@@ -85,7 +85,7 @@ func agentOn(n *node, workloads []*kube.Workload, pod *kube.AddonPod) (*kube.Wor
 }
 
 // belongsOn reports whether the DaemonSet controller would put a pod on the node.
-func belongsOn(placement *corev1.PodSpec, n *kube.Node) bool {
+func belongsOn(placement *corev1.PodSpec, n *state.KubeNode) bool {
 	if placement == nil {
 		return true
 	}

@@ -9,23 +9,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var (
-	noSubnetEnv = &kube.SandboxFailure{Cause: finding.FlannelSubnetEnvMissing, Plugin: "flannel", Message: "no subnet.env"}
-	crashing    = kube.PodHealth{Phase: corev1.PodRunning, Waiting: "CrashLoopBackOff", Restarts: 9}
+	noSubnetEnv = &state.SandboxFailure{Cause: finding.FlannelSubnetEnvMissing, Plugin: "flannel", Message: "no subnet.env"}
+	crashing    = state.PodHealth{Phase: corev1.PodRunning, Waiting: "CrashLoopBackOff", Restarts: 9}
 )
 
-func (w *world) stick(node string, failure *kube.SandboxFailure) *kube.StuckPod {
-	pod := &kube.StuckPod{Namespace: "shop", Name: fmt.Sprint("web-", len(w.kube.StuckPods.Data)), Node: node, Since: ago(time.Minute), Failure: failure}
+func (w *world) stick(node string, failure *state.SandboxFailure) *state.StuckPod {
+	pod := &state.StuckPod{Namespace: "shop", Name: fmt.Sprint("web-", len(w.kube.StuckPods.Data)), Node: node, Since: ago(time.Minute), Failure: failure}
 	w.kube.StuckPods.Data = append(w.kube.StuckPods.Data, pod)
 	return pod
 }
 
 func (w *world) deletePod(name string) {
-	w.kube.AddonPods.Data = slices.DeleteFunc(w.kube.AddonPods.Data, func(pod *kube.AddonPod) bool { return pod.Name == name })
+	w.kube.AddonPods.Data = slices.DeleteFunc(w.kube.AddonPods.Data, func(pod *state.AddonPod) bool { return pod.Name == name })
 }
 
 func TestSandboxes(t *testing.T) {
@@ -46,7 +45,7 @@ func TestSandboxes(t *testing.T) {
 	}, {
 		name: "the agent is not blamed for the runtime",
 		change: func(w *world) {
-			w.stick("w1", &kube.SandboxFailure{Cause: finding.RuntimeHandlerMissing})
+			w.stick("w1", &state.SandboxFailure{Cause: finding.RuntimeHandlerMissing})
 			w.pod("flannel-w1").Health = crashing
 		},
 		findings: []string{"warning sandbox_failing runtime_handler_missing w1", "warning cni_agent_down crash_loop w1 flannel"},
@@ -73,8 +72,8 @@ func TestSandboxes(t *testing.T) {
 	}, {
 		name: "waiting for a volume or an image, even beside a failure",
 		change: func(w *world) {
-			w.stick("w1", nil).Wait = kube.WaitsForVolume
-			w.stick("w1", nil).Wait = kube.WaitsForImage
+			w.stick("w1", nil).Wait = state.WaitsForVolume
+			w.stick("w1", nil).Wait = state.WaitsForImage
 			w.stick("w1", noSubnetEnv)
 		},
 		findings: []string{"warning sandbox_failing flannel_subnet_env_missing w1 flannel"},
@@ -83,18 +82,18 @@ func TestSandboxes(t *testing.T) {
 		change: func(w *world) {
 			w.stick("w1", nil)
 			pod := w.stick("w1", nil)
-			pod.Wait, pod.MayWaitForVolume = kube.NothingShown, true
+			pod.Wait, pod.MayWaitForVolume = state.NothingShown, true
 		},
 		logs: w1,
 	}, {
 		name:     "silent events",
-		change:   func(w *world) { w.stick("w1", nil).Wait = kube.NothingShown },
+		change:   func(w *world) { w.stick("w1", nil).Wait = state.NothingShown },
 		findings: []string{"warning sandbox_failing unknown w1"}, logs: w1,
 	}, {
 		name: "silent events, and a kubelet log",
 		change: func(w *world) {
-			w.stick("w1", nil).Wait = kube.WaitsForSandbox
-			w.machine("w1").KubeletLog.Data.SandboxFailures = map[talos.PodKey]talos.LoggedFailure{
+			w.stick("w1", nil).Wait = state.WaitsForSandbox
+			w.machine("w1").KubeletLog.Data.SandboxFailures = map[state.PodKey]state.LoggedFailure{
 				{Namespace: "shop", Name: "web-0"}: {Cause: finding.IPExhausted, Plugin: "calico", At: now},
 			}
 		},
@@ -117,7 +116,7 @@ func TestSandboxes(t *testing.T) {
 	}, {
 		name: "the agent is not blamed for another plugin",
 		change: func(w *world) {
-			w.stick("w1", &kube.SandboxFailure{Cause: finding.IPExhausted, Plugin: "aws-cni"})
+			w.stick("w1", &state.SandboxFailure{Cause: finding.IPExhausted, Plugin: "aws-cni"})
 			w.pod("flannel-w1").Health = crashing
 		},
 		findings: []string{"warning sandbox_failing ip_exhausted w1 aws-cni", "warning cni_agent_down crash_loop w1 flannel"},
@@ -148,17 +147,17 @@ func TestAgentsAndAddons(t *testing.T) {
 		findings: []string{"warning cni_agent_down pod_absent w1 flannel"},
 	}, {
 		name:     "the last CoreDNS",
-		change:   func(w *world) { w.pod("coredns-w1").Health = kube.PodHealth{Waiting: "ImagePullBackOff"} },
+		change:   func(w *world) { w.pod("coredns-w1").Health = state.PodHealth{Waiting: "ImagePullBackOff"} },
 		findings: []string{"critical addon_not_ready image_pull w1 coredns"},
 	}, {
 		name:     "a kube-proxy left over from a shutdown",
-		change:   func(w *world) { w.pod("kube-proxy-w1").Health = kube.PodHealth{Phase: corev1.PodFailed} },
+		change:   func(w *world) { w.pod("kube-proxy-w1").Health = state.PodHealth{Phase: corev1.PodFailed} },
 		findings: []string{"warning addon_not_ready pod_absent kube-proxy"},
 		series:   series{"addon_failing_pods{kube-proxy}": 1, "check_passing{kube_proxy_ready}": 0},
 	}, {
 		name: "a namesake in a tenant's namespace, as a virtual cluster makes",
 		change: func(w *world) {
-			w.kube.AddonPods.Data = append(w.kube.AddonPods.Data, &kube.AddonPod{Addon: kube.CoreDNS, Namespace: "tenant", Name: "coredns-x", Node: "w2", Health: crashing})
+			w.kube.AddonPods.Data = append(w.kube.AddonPods.Data, &state.AddonPod{Addon: state.CoreDNS, Namespace: "tenant", Name: "coredns-x", Node: "w2", Health: crashing})
 		},
 		series: series{"check_passing{coredns_ready}": 1},
 	}, {

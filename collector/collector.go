@@ -5,9 +5,8 @@ package collector
 import (
 	"slices"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // Collector judges one subject.
@@ -15,8 +14,8 @@ type Collector struct {
 	Name    string
 	Summary string
 	// Kube and Talos are the inputs that it reads.
-	Kube    []kube.Input
-	Talos   []talos.Input
+	Kube    []state.Input
+	Talos   []state.Input
 	Metrics []*metric.Desc
 
 	collect func(*Cluster, *Result)
@@ -38,10 +37,10 @@ func (c Collector) Collect(cluster *Cluster) *Result {
 }
 
 // Inputs returns what the collectors read between them.
-func Inputs(collectors []Collector) ([]kube.Input, []talos.Input) {
+func Inputs(collectors []Collector) ([]state.Input, []state.Input) {
 	var (
-		kubeInputs  []kube.Input
-		talosInputs []talos.Input
+		kubeInputs  []state.Input
+		talosInputs []state.Input
 	)
 	for _, c := range collectors {
 		kubeInputs = append(kubeInputs, c.Kube...)

@@ -7,8 +7,7 @@ import (
 	"testing"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var errLost = errors.New("connection refused")
@@ -71,7 +70,6 @@ func TestABlindInputIsNeitherHealthyNorBroken(t *testing.T) {
 			}
 			view := reflect.ValueOf(w.kube).Elem().FieldByName(input)
 			view.SetZero()
-			view.FieldByName("Err").Set(reflect.ValueOf(errLost))
 			got := w.judge(t)
 			_, gone := got.series[test.goes]
 			_, stayed := got.series[test.stays]
@@ -84,7 +82,7 @@ func TestABlindInputIsNeitherHealthyNorBroken(t *testing.T) {
 
 func TestWithoutTalosKubernetesIsStillJudged(t *testing.T) {
 	w := healthyWorld()
-	w.talos.Err = errLost
+	w.talos.SetErr(errLost)
 	got := w.judge(t)
 	if want := []string{"mirror_pod", "rbac", "apid", "etcd", "node", "machine", "controller", "health"}; !slices.Equal(got.blind, want) || len(got.findings) > 0 {
 		t.Errorf("blind %q, want %q; findings %q", got.blind, want, got.findings)
@@ -108,7 +106,7 @@ func TestACollectorWithNoSourceIsSkipped(t *testing.T) {
 
 func TestInputsAreThoseOfTheEnabledCollectors(t *testing.T) {
 	kubeInputs, talosInputs := Inputs([]Collector{apiServiceCollector, machineCollector, machineCollector})
-	if !slices.Equal(kubeInputs, []kube.Input{kube.APIServices, kube.Nodes}) || !slices.Equal(talosInputs, []talos.Input{talos.Machines}) {
+	if !slices.Equal(kubeInputs, []state.Input{state.APIServices, state.Nodes}) || !slices.Equal(talosInputs, []state.Input{state.Machines}) {
 		t.Errorf("got %q and %q", kubeInputs, talosInputs)
 	}
 }

@@ -7,16 +7,15 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var controllerCollector = Collector{
 	Name:    "controller",
 	Summary: "Talos controllers that keep failing, and manifests that were never applied",
-	Kube:    []kube.Input{kube.Nodes},
-	Talos:   []talos.Input{talos.ControllerLogs, talos.Manifests, talos.Machines, talos.Services},
+	Kube:    []state.Input{state.Nodes},
+	Talos:   []state.Input{state.ControllerLogs, state.Manifests, state.Machines, state.Services},
 	Metrics: []*metric.Desc{controllerFailing, manifestNotApplied},
 	collect: collectControllers,
 }
@@ -48,7 +47,7 @@ func collectControllers(c *Cluster, r *Result) {
 			r.uncheck(n.name, "the machine is "+n.talos.Machine.Data.Stage)
 			continue
 		}
-		if r.readable(n, "controller log", n.talos.Controllers.Err) {
+		if r.readable(n, "controller log", n.talos.Controllers.Err()) {
 			for _, failure := range n.talos.Controllers.Data {
 				if c.keepsFailing(n, failure) && !ignored.Match(failure.Controller) && !c.shownByState(n, failure) {
 					r.set(controllerFailing, 1, n.name, failure.Controller)
@@ -58,13 +57,13 @@ func collectControllers(c *Cluster, r *Result) {
 			}
 		}
 		// Talos applies nothing while etcd is down, which has its own finding.
-		if n.controlPlane() && r.readable(n, "manifests", n.talos.Bootstrap.Err) && n.bootstrap() != nil && n.etcdHealthy() {
+		if n.controlPlane() && r.readable(n, "manifests", n.talos.Bootstrap.Err()) && n.bootstrap() != nil && n.etcdHealthy() {
 			judgeManifests(c, r, n)
 		}
 	}
 }
 
-func (c *Cluster) keepsFailing(n *node, failure talos.ControllerFailure) bool {
+func (c *Cluster) keepsFailing(n *node, failure state.ControllerFailure) bool {
 	if failure.Count < minControllerErrors || failure.Last.Sub(failure.First) < c.Config.Thresholds.ControllerFailing {
 		return false
 	}
@@ -78,34 +77,34 @@ func (c *Cluster) keepsFailing(n *node, failure talos.ControllerFailure) bool {
 
 // shownByState reports a failure whose root cause has a finding of its own, or
 // has been mended since the controller last tried.
-func (c *Cluster) shownByState(n *node, failure talos.ControllerFailure) bool {
+func (c *Cluster) shownByState(n *node, failure state.ControllerFailure) bool {
 	switch {
 	case failure.Controller == finding.ManifestApplyController:
 		return n.bootstrap() != nil && n.etcdHealthy() && len(c.pendingManifests(n)) > 0
 	case failure.Cause == finding.KubeletServingCert:
-		return n.hasDiagnostic(talos.KubeletCSRDiagnostic)
+		return n.hasDiagnostic(state.KubeletCSRDiagnostic)
 	case failure.Cause == finding.Forbidden && failure.Controller == "k8s.EndpointController" && c.Kube != nil:
-		return slices.ContainsFunc(talosNodesRBAC, func(expected *kube.RBACObject) bool {
+		return slices.ContainsFunc(talosNodesRBAC, func(expected *state.RBACObject) bool {
 			// That an object was made after the last error stays true while Kubernetes is away.
 			if live := c.Kube.RBAC.Data[expected.RBACKey]; live != nil {
 				return !live.Created.Before(failure.Last.Truncate(time.Second))
 			}
-			return c.kubeFresh(kube.RBAC)
+			return c.kubeFresh(state.RBAC)
 		})
 	}
 	return false
 }
 
 // bootstrap returns what a control plane applies to Kubernetes, if it is known now.
-func (n *node) bootstrap() *talos.Bootstrap {
-	if !n.apidUp || n.talos.Bootstrap.Err != nil {
+func (n *node) bootstrap() *state.Bootstrap {
+	if !n.apidUp || n.talos.Bootstrap.Err() != nil {
 		return nil
 	}
 	return n.talos.Bootstrap.Data
 }
 
-func (c *Cluster) pendingManifests(n *node) []talos.Manifest {
-	return slices.DeleteFunc(slices.Clone(n.bootstrap().Manifests), func(manifest talos.Manifest) bool {
+func (c *Cluster) pendingManifests(n *node) []state.Manifest {
+	return slices.DeleteFunc(slices.Clone(n.bootstrap().Manifests), func(manifest state.Manifest) bool {
 		return manifest.Applied || c.Config.Ignore.Manifests.Match(manifest.ID)
 	})
 }
@@ -118,11 +117,11 @@ func judgeManifests(c *Cluster, r *Result, n *node) {
 	cause, evidence := finding.Unknown, []string{"Talos has rendered it, and does not list it as applied"}
 	// Talos records only a whole pass, so before the first it cannot say which
 	// manifest is at fault.
-	if !slices.ContainsFunc(manifests, func(manifest talos.Manifest) bool { return manifest.Applied }) {
+	if !slices.ContainsFunc(manifests, func(manifest state.Manifest) bool { return manifest.Applied }) {
 		evidence[0] = fmt.Sprintf("Talos has not finished one pass over its %d manifests since it booted", len(manifests))
-		pending = []talos.Manifest{{ID: "all", Created: pending[0].Created}}
+		pending = []state.Manifest{{ID: "all", Created: pending[0].Created}}
 	}
-	if n.talos.Controllers.Err == nil {
+	if n.talos.Controllers.Err() == nil {
 		for _, failure := range n.talos.Controllers.Data {
 			if failure.Controller == finding.ManifestApplyController {
 				cause, evidence = failure.Cause, append(evidence, failure.Message)

@@ -7,16 +7,15 @@ import (
 	"strings"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var etcdCollector = Collector{
 	Name:    "etcd",
 	Summary: "etcd's members, quorum, size and alarms, through the Talos API",
-	Kube:    []kube.Input{kube.Nodes},
-	Talos:   []talos.Input{talos.Services, talos.EtcdMembers},
+	Kube:    []state.Input{state.Nodes},
+	Talos:   []state.Input{state.Services, state.EtcdMembers},
 	Metrics: []*metric.Desc{
 		etcdMemberHealthy, etcdMemberLeader, etcdMemberLearner, etcdMemberLag, etcdMemberAlarm, etcdDBSize, etcdDBInUse, etcdDBQuota,
 		etcdHasQuorum, etcdFailureTolerance, etcdMembersConsistent, etcdMemberWithoutNode, etcdNodeWithoutMember,
@@ -28,25 +27,25 @@ func collectEtcd(c *Cluster, r *Result) {
 	if !r.needTalos(c) {
 		return
 	}
-	state := c.etcdState()
-	if len(state.seats) == 0 {
+	etcd := c.etcdState()
+	if len(etcd.seats) == 0 {
 		r.blind("no control-plane node is known")
 		return
 	}
-	quorum := state.quorum(c.kubeFresh(kube.Nodes))
-	if !state.awaitsBootstrap() {
-		judgeQuorum(c, r, state, quorum)
+	quorum := etcd.quorum(c.kubeFresh(state.Nodes))
+	if !etcd.awaitsBootstrap() {
+		judgeQuorum(c, r, etcd, quorum)
 	}
-	for _, seat := range state.seats {
+	for _, seat := range etcd.seats {
 		switch {
 		case seat.node == nil:
-			judgeMemberWithoutNode(c, r, state, seat)
+			judgeMemberWithoutNode(c, r, etcd, seat)
 		case !seat.node.ignored:
-			judgeMember(c, r, state, quorum, seat)
+			judgeMember(c, r, etcd, quorum, seat)
 		}
 	}
-	judgeMemberLists(r, state)
-	judgeEtcdStorage(c, r, state)
+	judgeMemberLists(r, etcd)
+	judgeEtcdStorage(c, r, etcd)
 }
 
 // etcdTarget aims a fix at a seat, with a working node as its peer.
@@ -56,7 +55,7 @@ func (c *Cluster) etcdTarget(n *node, id string) finding.Target {
 	return target
 }
 
-func judgeQuorum(c *Cluster, r *Result, state etcdState, quorum etcdQuorum) {
+func judgeQuorum(c *Cluster, r *Result, etcd etcdState, quorum etcdQuorum) {
 	if !quorum.held && !quorum.lost {
 		r.uncheck("", "quorum: too few members answer to tell")
 		return
@@ -72,7 +71,7 @@ func judgeQuorum(c *Cluster, r *Result, state etcdState, quorum etcdQuorum) {
 	evidence := []string{fmt.Sprintf("no member sees a leader; %d of %d voters are needed", quorum.majority(), quorum.voters)}
 	var first *node
 	gone := 0
-	for _, seat := range state.seats {
+	for _, seat := range etcd.seats {
 		switch {
 		case seat.node == nil:
 			evidence = append(evidence, "member "+seat.id()+" belongs to no node")
@@ -98,13 +97,13 @@ func judgeQuorum(c *Cluster, r *Result, state etcdState, quorum etcdQuorum) {
 	r.report(labels{Problem: finding.EtcdQuorumLost, Severity: finding.Critical, Cause: cause, Subject: etcdService}, first.target(), noStart, evidence...)
 }
 
-func judgeMember(c *Cluster, r *Result, state etcdState, quorum etcdQuorum, seat *etcdSeat) {
+func judgeMember(c *Cluster, r *Result, etcd etcdState, quorum etcdQuorum, seat *etcdSeat) {
 	n, id := seat.node, seat.id()
-	if r.answers(n) && r.readable(n, "services", n.talos.Services.Err) && cannotAsk(n.talos.Etcd.Status.Err) {
-		r.readable(n, "etcd status", n.talos.Etcd.Status.Err)
+	if r.answers(n) && r.readable(n, "services", n.talos.Services.Err()) && cannotAsk(n.talos.Etcd.Status.Err()) {
+		r.readable(n, "etcd status", n.talos.Etcd.Status.Err())
 	}
 	// A dead node that etcd no longer lists has no member to be unhealthy.
-	if !seat.checked || (state.listed && seat.member == nil && !n.apidUp) {
+	if !seat.checked || (etcd.listed && seat.member == nil && !n.apidUp) {
 		return
 	}
 	r.setBool(etcdMemberHealthy, seat.health.running, n.name, id)
@@ -118,7 +117,7 @@ func judgeMember(c *Cluster, r *Result, state etcdState, quorum etcdQuorum, seat
 	about := labels{Node: n.name, Subject: id}
 	target := c.etcdTarget(n, id)
 	switch {
-	case state.listed && seat.member == nil && seat.status == nil:
+	case etcd.listed && seat.member == nil && seat.status == nil:
 		r.set(etcdNodeWithoutMember, 1, n.name)
 		about.Problem, about.Subject = finding.EtcdNodeWithoutMember, etcdService
 		r.report(about, target, seat.health.since, "its etcd service is "+seat.health.evidence)
@@ -130,18 +129,18 @@ func judgeMember(c *Cluster, r *Result, state etcdState, quorum etcdQuorum, seat
 		// Every member fails its check without quorum.
 	default:
 		about.Problem, about.Cause = finding.EtcdMemberUnhealthy, seat.health.cause
-		if state.awaitsBootstrap() {
+		if etcd.awaitsBootstrap() {
 			about.Cause = finding.NotBootstrapped
 		}
 		r.report(about, target, seat.health.since, seat.health.evidence)
 	}
 }
 
-func judgeMemberWithoutNode(c *Cluster, r *Result, state etcdState, seat *etcdSeat) {
+func judgeMemberWithoutNode(c *Cluster, r *Result, etcd etcdState, seat *etcdSeat) {
 	member, id := seat.member, seat.id()
 	var namesake *etcdSeat
 	leads := false
-	for _, other := range state.seats {
+	for _, other := range etcd.seats {
 		if other.node != nil && other.node.namedBy(member) {
 			namesake = other
 		}
@@ -184,7 +183,7 @@ func judgeMemberWithoutNode(c *Cluster, r *Result, state etcdState, seat *etcdSe
 
 // foreignHostOf finds a member's control-plane node among those that do not run
 // Talos, of which there are some while a cluster moves over from kubeadm.
-func (c *Cluster) foreignHostOf(member *talos.EtcdMember) *node {
+func (c *Cluster) foreignHostOf(member *state.EtcdMember) *node {
 	for _, n := range c.controlPlanes {
 		if !n.runsTalos() && slices.ContainsFunc(member.PeerHosts, func(host string) bool { return slices.Contains(n.kube.Addresses, host) }) {
 			return n
@@ -193,22 +192,22 @@ func (c *Cluster) foreignHostOf(member *talos.EtcdMember) *node {
 	return nil
 }
 
-func judgeMemberLists(r *Result, state etcdState) {
-	if len(state.lists) == 0 {
+func judgeMemberLists(r *Result, etcd etcdState) {
+	if len(etcd.lists) == 0 {
 		return
 	}
-	r.setBool(etcdMembersConsistent, len(state.lists) == 1)
-	if len(state.lists) == 1 {
+	r.setBool(etcdMembersConsistent, len(etcd.lists) == 1)
+	if len(etcd.lists) == 1 {
 		return
 	}
 	var evidence []string
-	texts := slices.Sorted(maps.Keys(state.lists))
+	texts := slices.Sorted(maps.Keys(etcd.lists))
 	for _, text := range texts {
-		for _, n := range state.lists[text] {
+		for _, n := range etcd.lists[text] {
 			evidence = append(evidence, n.name+" lists "+text)
 		}
 	}
-	target := state.lists[texts[0]][0].target()
-	target.Peer = state.lists[texts[1]][0].address()
+	target := etcd.lists[texts[0]][0].target()
+	target.Peer = etcd.lists[texts[1]][0].address()
 	r.report(labels{Problem: finding.EtcdMembersDiffer, Subject: etcdService}, target, noStart, evidence...)
 }

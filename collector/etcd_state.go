@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // etcdState joins etcd's member list with the control-plane nodes.
@@ -24,9 +24,9 @@ type etcdState struct {
 // etcdSeat is a node, a member, or normally both.
 type etcdSeat struct {
 	node   *node
-	member *talos.EtcdMember
+	member *state.EtcdMember
 	// status is nil unless the node's own member has just answered.
-	status *talos.EtcdStatus
+	status *state.EtcdStatus
 	// health means nothing unless checked.
 	health  runState
 	checked bool
@@ -38,21 +38,21 @@ type etcdSeat struct {
 const joinLimit = 2 * time.Minute
 
 func (c *Cluster) etcdState() etcdState {
-	state := etcdState{lists: map[string][]*node{}}
+	etcd := etcdState{lists: map[string][]*node{}}
 	// Ignored nodes still vote.
 	for _, view := range c.Talos.Nodes {
 		if n := c.byName[view.Name]; n.controlPlane() {
-			state.seats = append(state.seats, newEtcdSeat(n))
+			etcd.seats = append(etcd.seats, newEtcdSeat(n))
 		}
 	}
-	members := state.chooseMemberList()
-	state.listed = len(members) > 0
+	members := etcd.chooseMemberList()
+	etcd.listed = len(members) > 0
 
 	// A member that answers settles it. An ID that is only remembered may have
 	// moved on, as when a node is renamed. Names and addresses come last.
 	seated := map[uint64]bool{}
-	for _, fits := range []func(*etcdSeat, *talos.EtcdMember) bool{(*etcdSeat).answersAs, (*etcdSeat).hasID, (*etcdSeat).resembles} {
-		for _, seat := range state.seats {
+	for _, fits := range []func(*etcdSeat, *state.EtcdMember) bool{(*etcdSeat).answersAs, (*etcdSeat).hasID, (*etcdSeat).resembles} {
+		for _, seat := range etcd.seats {
 			for i := range members {
 				if member := &members[i]; seat.member == nil && !seated[member.ID] && !seat.cannotJoin(c.Now) && fits(seat, member) {
 					seat.member, seated[member.ID] = member, true
@@ -62,23 +62,23 @@ func (c *Cluster) etcdState() etcdState {
 	}
 	for i := range members {
 		if !seated[members[i].ID] {
-			state.seats = append(state.seats, &etcdSeat{member: &members[i]})
+			etcd.seats = append(etcd.seats, &etcdSeat{member: &members[i]})
 		}
 	}
-	return state
+	return etcd
 }
 
 // chooseMemberList returns the list that most nodes give now, or else the
 // longest that any gave last: without a leader, none answers.
-func (s *etcdState) chooseMemberList() []talos.EtcdMember {
-	var chosen, remembered []talos.EtcdMember
+func (s *etcdState) chooseMemberList() []state.EtcdMember {
+	var chosen, remembered []state.EtcdMember
 	votes := 0
 	for _, seat := range s.seats {
 		read := seat.node.talos.Etcd.Members
 		if len(read.Data) > len(remembered) {
 			remembered = read.Data
 		}
-		if !seat.node.apidUp || read.Err != nil || len(read.Data) == 0 {
+		if !seat.node.apidUp || read.Err() != nil || len(read.Data) == 0 {
 			continue
 		}
 		text := describeMembers(read.Data)
@@ -93,7 +93,7 @@ func (s *etcdState) chooseMemberList() []talos.EtcdMember {
 	return chosen
 }
 
-func describeMembers(members []talos.EtcdMember) string {
+func describeMembers(members []state.EtcdMember) string {
 	var names []string
 	for _, member := range members {
 		name := member.Hostname + "=" + memberID(member.ID)
@@ -111,12 +111,12 @@ func newEtcdSeat(n *node) *etcdSeat {
 	if n.dead() {
 		seat.checked, seat.health = true, runState{cause: finding.NodeDown, evidence: "its Talos API does not answer, and " + silentKubelet}
 	}
-	if !n.apidUp || n.talos.Services.Err != nil {
+	if !n.apidUp || n.talos.Services.Err() != nil {
 		return seat
 	}
 	service, listed := n.service(etcdService)
 	status := n.talos.Etcd.Status
-	if status.Err == nil && service.State == serviceRunning {
+	if status.Err() == nil && service.State == serviceRunning {
 		seat.status = &status.Data
 	}
 	seat.checked, seat.health = true, serviceRunState(service)
@@ -125,16 +125,16 @@ func newEtcdSeat(n *node) *etcdSeat {
 		seat.health.evidence = "Talos has not started the etcd service"
 	case seat.status != nil && seat.status.Leader == 0:
 		seat.health = runState{cause: finding.NoLeader, evidence: "it sees no leader"}
-	case seat.health.running && status.Err != nil && !cannotAsk(status.Err):
+	case seat.health.running && status.Err() != nil && !cannotAsk(status.Err()):
 		// The health check runs only every 20 seconds, so this is the newer word.
-		seat.health = runState{cause: finding.HealthCheckFailing, evidence: "status: " + status.Err.Error()}
+		seat.health = runState{cause: finding.HealthCheckFailing, evidence: "status: " + status.Err().Error()}
 	}
 	return seat
 }
 
 // cannotAsk tells the exporter's own limits from a fault of the thing asked.
 func cannotAsk(err error) bool {
-	return errors.Is(err, talos.ErrUnsupported) || errors.Is(err, talos.ErrDenied) || errors.Is(err, talos.ErrNotRead)
+	return errors.Is(err, state.ErrUnavailable) || errors.Is(err, state.ErrDenied) || errors.Is(err, state.ErrNotRead)
 }
 
 func (s *etcdSeat) ownID() uint64 {
@@ -144,21 +144,21 @@ func (s *etcdSeat) ownID() uint64 {
 	return s.node.talos.Etcd.MemberID
 }
 
-func (s *etcdSeat) answersAs(member *talos.EtcdMember) bool {
+func (s *etcdSeat) answersAs(member *state.EtcdMember) bool {
 	return s.status != nil && s.hasID(member)
 }
 
-func (s *etcdSeat) hasID(member *talos.EtcdMember) bool { return s.ownID() == member.ID }
+func (s *etcdSeat) hasID(member *state.EtcdMember) bool { return s.ownID() == member.ID }
 
-func (s *etcdSeat) resembles(member *talos.EtcdMember) bool {
+func (s *etcdSeat) resembles(member *state.EtcdMember) bool {
 	return s.status == nil && s.node.namedBy(member)
 }
 
-func (n *node) namedBy(member *talos.EtcdMember) bool {
+func (n *node) namedBy(member *state.EtcdMember) bool {
 	return (member.Hostname != "" && (member.Hostname == n.name || member.Hostname == n.talos.Hostname)) || n.advertisedBy(member)
 }
 
-func (n *node) advertisedBy(member *talos.EtcdMember) bool {
+func (n *node) advertisedBy(member *state.EtcdMember) bool {
 	return slices.ContainsFunc(member.PeerHosts, func(host string) bool {
 		return host == n.talos.Address || slices.Contains(n.talos.Addresses, host) || (n.kube != nil && slices.Contains(n.kube.Addresses, host))
 	})
@@ -197,7 +197,7 @@ func (s *etcdSeat) learner() bool {
 // failsItsOnlyCheck is how a member with no leader looks on a Talos that keeps etcd's status from readers.
 func (s *etcdSeat) failsItsOnlyCheck() bool {
 	service, _ := s.node.service(etcdService)
-	return service.State == serviceRunning && service.Unhealthy && errors.Is(s.node.talos.Etcd.Status.Err, talos.ErrUnsupported)
+	return service.State == serviceRunning && service.Unhealthy && errors.Is(s.node.talos.Etcd.Status.Err(), state.ErrUnavailable)
 }
 
 // etcdQuorum is the arithmetic of a cluster's voters.

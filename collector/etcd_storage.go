@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var (
@@ -21,15 +21,15 @@ var (
 )
 
 // judgeEtcdStorage covers alarms, size and raft lag.
-func judgeEtcdStorage(c *Cluster, r *Result, state etcdState) {
-	alarms, alarmsKnown := state.alarms()
+func judgeEtcdStorage(c *Cluster, r *Result, etcd etcdState) {
+	alarms, alarmsKnown := etcd.alarms()
 	var clusterIndex uint64
-	for _, seat := range state.seats {
+	for _, seat := range etcd.seats {
 		if seat.status != nil && seat.member != nil {
 			clusterIndex = max(clusterIndex, seat.status.PreviousRaftIndex)
 		}
 	}
-	for _, seat := range state.seats {
+	for _, seat := range etcd.seats {
 		if seat.node == nil || seat.node.ignored {
 			continue
 		}
@@ -45,7 +45,7 @@ func judgeEtcdStorage(c *Cluster, r *Result, state etcdState) {
 		}
 	}
 	for alarm := range alarms {
-		if !slices.ContainsFunc(state.seats, func(seat *etcdSeat) bool {
+		if !slices.ContainsFunc(etcd.seats, func(seat *etcdSeat) bool {
 			return seat.node != nil && !seat.node.ignored && seat.id() == memberID(alarm.MemberID)
 		}) {
 			reportStrayAlarm(c, r, alarm)
@@ -56,7 +56,7 @@ func judgeEtcdStorage(c *Cluster, r *Result, state etcdState) {
 // reportStrayAlarm covers an alarm of no watched node, which stops the whole
 // cluster all the same. One outlives the member that raised it, and etcd gives
 // member 0 for corruption that it can pin on none.
-func reportStrayAlarm(c *Cluster, r *Result, alarm talos.EtcdAlarm) {
+func reportStrayAlarm(c *Cluster, r *Result, alarm state.EtcdAlarm) {
 	id, evidence := "", "etcd raised "+alarm.Name+" without naming a member"
 	if alarm.MemberID != 0 {
 		id = memberID(alarm.MemberID)
@@ -78,14 +78,14 @@ func reportStrayAlarm(c *Cluster, r *Result, alarm talos.EtcdAlarm) {
 }
 
 // alarms also reads them from each status, which works without quorum.
-func (s etcdState) alarms() (raised map[talos.EtcdAlarm]bool, known bool) {
-	raised = map[talos.EtcdAlarm]bool{}
+func (s etcdState) alarms() (raised map[state.EtcdAlarm]bool, known bool) {
+	raised = map[state.EtcdAlarm]bool{}
 	for _, seat := range s.seats {
 		if seat.status == nil {
 			continue
 		}
 		known = true
-		if read := seat.node.talos.Etcd.Alarms; read.Err == nil {
+		if read := seat.node.talos.Etcd.Alarms; read.Err() == nil {
 			for _, alarm := range read.Data {
 				raised[alarm] = true
 			}
@@ -93,7 +93,7 @@ func (s etcdState) alarms() (raised map[talos.EtcdAlarm]bool, known bool) {
 		for _, text := range seat.status.Errors {
 			if match := alarmInStatus.FindStringSubmatch(text); match != nil {
 				if id, err := strconv.ParseUint(cmp.Or(match[1], "0"), 10, 64); err == nil {
-					raised[talos.EtcdAlarm{MemberID: id, Name: match[2]}] = true
+					raised[state.EtcdAlarm{MemberID: id, Name: match[2]}] = true
 				}
 			}
 		}
@@ -101,7 +101,7 @@ func (s etcdState) alarms() (raised map[talos.EtcdAlarm]bool, known bool) {
 	return raised, known
 }
 
-func judgeAlarms(c *Cluster, r *Result, seat *etcdSeat, raised map[talos.EtcdAlarm]bool) {
+func judgeAlarms(c *Cluster, r *Result, seat *etcdSeat, raised map[state.EtcdAlarm]bool) {
 	name := seat.node.name
 	for _, alarm := range alarmCauses {
 		active := false

@@ -6,28 +6,31 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 func (w *world) stopEtcd(name string) {
-	*w.service(name, etcdService) = talos.Service{ID: etcdService, State: "Waiting", LastEvent: "exit code 1"}
+	*w.service(name, etcdService) = state.Service{ID: etcdService, State: "Waiting", LastEvent: "exit code 1"}
 	etcd := &w.machine(name).Etcd
-	etcd.Status.Err, etcd.Members.Err, etcd.Alarms.Err = errLost, errLost, errLost
+	etcd.Status.SetErr(errLost)
+	etcd.Members.SetErr(errLost)
+	etcd.Alarms.SetErr(errLost)
 }
 
 func (w *world) prepareEtcd(name string, since time.Time) {
 	w.stopEtcd(name)
-	*w.service(name, etcdService) = talos.Service{ID: etcdService, State: "Preparing", Since: since}
+	*w.service(name, etcdService) = state.Service{ID: etcdService, State: "Preparing", Since: since}
 }
 
 func (w *world) loseLeader(name string) {
-	*w.service(name, etcdService) = talos.Service{ID: etcdService, State: serviceRunning, Unhealthy: true}
+	*w.service(name, etcdService) = state.Service{ID: etcdService, State: serviceRunning, Unhealthy: true}
 	etcd := &w.machine(name).Etcd
-	etcd.Status.Data.Leader, etcd.Members.Err = 0, errLost
+	etcd.Status.Data.Leader = 0
+	etcd.Members.SetErr(errLost)
 }
 
-func (w *world) addMember(member talos.EtcdMember) {
-	w.eachControlPlane(func(n *talos.Node) { n.Etcd.Members.Data = append(n.Etcd.Members.Data, member) })
+func (w *world) addMember(member state.EtcdMember) {
+	w.eachControlPlane(func(n *state.TalosNode) { n.Etcd.Members.Data = append(n.Etcd.Members.Data, member) })
 }
 
 const (
@@ -47,7 +50,7 @@ func TestQuorum(t *testing.T) {
 		name: "a member is cut off", change: func(w *world) { w.loseLeader("cp3") },
 		findings: []string{"warning etcd_member_unhealthy no_leader" + cp3Member}, series: series{"etcd_has_quorum{}": 1},
 	}, {
-		name: "a silent apid says nothing about its member", change: func(w *world) { w.machine("cp3").Liveness = talos.Down },
+		name: "a silent apid says nothing about its member", change: func(w *world) { w.machine("cp3").Liveness = state.Down },
 		findings: []string{"warning apid_down apid_unreachable cp3 apid"}, unchecked: "etcd cp3",
 		series: series{"etcd_member_healthy{cp3,0000000000000003}": absent, "etcd_failure_tolerance{}": 0, "check_passing{etcd_healthy}": absent, "check_passing{apid_ready}": 0},
 	}, {
@@ -62,24 +65,26 @@ func TestQuorum(t *testing.T) {
 		series: series{"etcd_has_quorum{}": 0, "etcd_failure_tolerance{}": -2}, says: []string{"talosctl -n 192.0.2.2 service etcd"},
 	}, {
 		name:     "lost, with every member running",
-		change:   func(w *world) { w.eachControlPlane(func(n *talos.Node) { w.loseLeader(n.Name) }) },
+		change:   func(w *world) { w.eachControlPlane(func(n *state.TalosNode) { w.loseLeader(n.Name) }) },
 		findings: []string{"critical etcd_quorum_lost unknown etcd"},
 	}, {
 		name: "too few answer to tell",
 		change: func(w *world) {
 			w.stopEtcd("cp1")
-			w.machine("cp2").Liveness, w.machine("cp3").Liveness = talos.Unchecked, talos.Unchecked
+			w.machine("cp2").Liveness, w.machine("cp3").Liveness = state.Unchecked, state.Unchecked
 		},
 		findings: []string{"warning etcd_member_unhealthy not_running cp1 0000000000000001"}, series: series{"etcd_has_quorum{}": absent}, unchecked: "etcd",
 	}, {
-		name:   "an older Talos keeps the status from readers",
-		change: func(w *world) { w.eachControlPlane(func(n *talos.Node) { n.Etcd.Status.Err = talos.ErrUnsupported }) },
+		name: "an older Talos keeps the status from readers",
+		change: func(w *world) {
+			w.eachControlPlane(func(n *state.TalosNode) { n.Etcd.Status.SetErr(state.ErrUnavailable) })
+		},
 		series: series{"etcd_has_quorum{}": 1, "etcd_failure_tolerance{}": 1, "etcd_member_healthy{cp1,0000000000000001}": 1, "etcd_db_size_bytes{cp1,0000000000000001}": absent},
 	}, {
 		name: "and there, the last member fails its check",
 		change: func(w *world) {
-			w.eachControlPlane(func(n *talos.Node) { n.Etcd.Status.Err = talos.ErrUnsupported })
-			w.machine("cp2").Liveness, w.machine("cp3").Liveness, w.kube = talos.Down, talos.Down, nil
+			w.eachControlPlane(func(n *state.TalosNode) { n.Etcd.Status.SetErr(state.ErrUnavailable) })
+			w.machine("cp2").Liveness, w.machine("cp3").Liveness, w.kube = state.Down, state.Down, nil
 			etcd := w.service("cp1", etcdService)
 			etcd.Healthy, etcd.Unhealthy = false, true
 		},
@@ -88,8 +93,8 @@ func TestQuorum(t *testing.T) {
 	}, {
 		name: "never bootstrapped",
 		change: func(w *world) {
-			w.eachControlPlane(func(n *talos.Node) {
-				n.Etcd = talos.Etcd{}
+			w.eachControlPlane(func(n *state.TalosNode) {
+				n.Etcd = state.Etcd{}
 				w.prepareEtcd(n.Name, longAgo)
 			})
 		},
@@ -101,14 +106,15 @@ func TestQuorum(t *testing.T) {
 		name: "only a cut-off member is in reach, and Kubernetes works",
 		change: func(w *world) {
 			w.loseLeader("cp1")
-			w.machine("cp2").Liveness, w.machine("cp3").Liveness = talos.Unchecked, talos.Unchecked
+			w.machine("cp2").Liveness, w.machine("cp3").Liveness = state.Unchecked, state.Unchecked
 		},
 		findings: []string{"warning etcd_member_unhealthy no_leader cp1 0000000000000001"}, series: series{"etcd_has_quorum{}": absent}, unchecked: "etcd",
 	}, {
 		name: "the same, and Kubernetes is gone",
 		change: func(w *world) {
 			w.loseLeader("cp1")
-			w.machine("cp2").Liveness, w.machine("cp3").Liveness, w.kube.Nodes.Err = talos.Down, talos.Down, errLost
+			w.machine("cp2").Liveness, w.machine("cp3").Liveness = state.Down, state.Down
+			w.kube.Nodes.SetErr(errLost)
 		},
 		findings: []string{"critical etcd_quorum_lost members_down etcd", "warning apid_down unknown cp2 apid", "warning apid_down unknown cp3 apid"},
 	}})
@@ -118,13 +124,13 @@ func TestMembership(t *testing.T) {
 	tell(t, []story{{
 		name: "a learner has no vote",
 		change: func(w *world) {
-			w.eachControlPlane(func(n *talos.Node) { n.Etcd.Members.Data[2].Learner = true })
+			w.eachControlPlane(func(n *state.TalosNode) { n.Etcd.Members.Data[2].Learner = true })
 			w.machine("cp3").Etcd.Status.Data.Learner, w.service("cp3", etcdService).Unhealthy = true, true
 		},
 		findings: []string{"warning etcd_learner unknown" + cp3Member}, series: series{"etcd_failure_tolerance{}": 0, "etcd_member_learner{cp3,0000000000000003}": 1},
 	}, {
 		name:     "a replaced node has joined, and left its old member",
-		change:   func(w *world) { w.addMember(talos.EtcdMember{ID: 0xabc, Hostname: "cp3"}) },
+		change:   func(w *world) { w.addMember(state.EtcdMember{ID: 0xabc, Hostname: "cp3"}) },
 		findings: []string{"warning etcd_member_without_node node_replaced cp3 0000000000000abc"},
 		series:   series{"etcd_failure_tolerance{}": 0, "etcd_member_healthy{,0000000000000abc}": 0, "check_passing{etcd_members_control_plane}": 0},
 		says:     []string{"\ntalosctl -n 192.0.2.1 etcd remove-member 0000000000000abc"},
@@ -140,20 +146,20 @@ func TestMembership(t *testing.T) {
 	}, {
 		name: "a member on another network is its node's all the same",
 		change: func(w *world) {
-			w.eachControlPlane(func(n *talos.Node) {
-				n.Etcd.Members.Data[1] = talos.EtcdMember{ID: 2, Hostname: "other", PeerHosts: []string{"198.51.100.2"}}
+			w.eachControlPlane(func(n *state.TalosNode) {
+				n.Etcd.Members.Data[1] = state.EtcdMember{ID: 2, Hostname: "other", PeerHosts: []string{"198.51.100.2"}}
 			})
 		},
 	}, {
 		name:      "a stranger is not judged while Kubernetes is blind",
-		change:    func(w *world) { w.addMember(talos.EtcdMember{ID: 9, Hostname: "cp9"}); w.kube.Nodes.Err = errLost },
+		change:    func(w *world) { w.addMember(state.EtcdMember{ID: 9, Hostname: "cp9"}); w.kube.Nodes.SetErr(errLost) },
 		series:    series{"etcd_member_without_node{0000000000000009,cp9}": absent, "check_passing{etcd_members_control_plane}": absent},
 		unchecked: "etcd",
 	}, {
 		name: "a node was bootstrapped apart",
 		change: func(w *world) {
-			w.eachControlPlane(func(n *talos.Node) { n.Etcd.Members.Data = n.Etcd.Members.Data[:2] })
-			w.machine("cp3").Etcd.Members.Data = []talos.EtcdMember{{ID: 3, Hostname: "cp3"}}
+			w.eachControlPlane(func(n *state.TalosNode) { n.Etcd.Members.Data = n.Etcd.Members.Data[:2] })
+			w.machine("cp3").Etcd.Members.Data = []state.EtcdMember{{ID: 3, Hostname: "cp3"}}
 		},
 		findings: []string{"warning etcd_members_differ unknown etcd"},
 		series:   series{"etcd_members_consistent{}": 0, "check_passing{etcd_members_consistent}": 0},
@@ -170,14 +176,14 @@ func TestMembership(t *testing.T) {
 		name: "a dead node whose member has been removed",
 		change: func(w *world) {
 			w.powerOff("cp3")
-			w.eachControlPlane(func(n *talos.Node) { n.Etcd.Members.Data = n.Etcd.Members.Data[:2] })
+			w.eachControlPlane(func(n *state.TalosNode) { n.Etcd.Members.Data = n.Etcd.Members.Data[:2] })
 		},
 		findings: []string{"warning apid_down node_down cp3 apid"}, series: series{"etcd_member_healthy{cp3,}": absent},
 	}, {
 		name: "a namesake that leads is alive",
 		change: func(w *world) {
-			w.addMember(talos.EtcdMember{ID: 0xabc, Hostname: "cp3"})
-			w.eachControlPlane(func(n *talos.Node) { n.Etcd.Status.Data.Leader = 0xabc })
+			w.addMember(state.EtcdMember{ID: 0xabc, Hostname: "cp3"})
+			w.eachControlPlane(func(n *state.TalosNode) { n.Etcd.Status.Data.Leader = 0xabc })
 		},
 		findings: []string{"warning etcd_member_without_node unknown cp3 0000000000000abc"},
 		says:     []string{"it is the leader"}, omits: []string{"remove-member", "has not joined"},
@@ -205,7 +211,7 @@ func TestEtcdStorage(t *testing.T) {
 		series:   series{"etcd_member_alarm{cp2,0000000000000002,NOSPACE}": 1, "etcd_member_alarm{cp1,0000000000000001,NOSPACE}": 0, "etcd_member_healthy{cp2,0000000000000002}": 1},
 	}, {
 		name:     "CORRUPT",
-		change:   func(w *world) { w.machine("cp1").Etcd.Alarms.Data = []talos.EtcdAlarm{{MemberID: 3, Name: "CORRUPT"}} },
+		change:   func(w *world) { w.machine("cp1").Etcd.Alarms.Data = []state.EtcdAlarm{{MemberID: 3, Name: "CORRUPT"}} },
 		findings: []string{"critical etcd_alarm etcd_corrupt" + cp3Member},
 	}, {
 		name: "fragmented", change: func(w *world) { size(w, 1800, 400) }, findings: []string{"warning etcd_space_low fragmented" + cp2Member},
@@ -219,7 +225,7 @@ func TestEtcdStorage(t *testing.T) {
 	}, {
 		name: "an alarm outlives the member that raised it",
 		change: func(w *world) {
-			w.machine("cp1").Etcd.Alarms.Data = []talos.EtcdAlarm{{MemberID: 0xabc, Name: "NOSPACE"}}
+			w.machine("cp1").Etcd.Alarms.Data = []state.EtcdAlarm{{MemberID: 0xabc, Name: "NOSPACE"}}
 		},
 		findings: []string{"critical etcd_alarm etcd_no_space 0000000000000abc"},
 		series:   series{"etcd_member_alarm{,0000000000000abc,NOSPACE}": 1}, says: []string{"talosctl -n 192.0.2.1 etcd alarm disarm"},
@@ -232,7 +238,7 @@ func TestEtcdStorage(t *testing.T) {
 		name: "the alarm of an ignored node stops the whole cluster",
 		change: func(w *world) {
 			w.config.Ignore.Nodes = config.Patterns{"cp3"}
-			w.machine("cp1").Etcd.Alarms.Data = []talos.EtcdAlarm{{MemberID: 3, Name: "NOSPACE"}}
+			w.machine("cp1").Etcd.Alarms.Data = []state.EtcdAlarm{{MemberID: 3, Name: "NOSPACE"}}
 		},
 		findings: []string{"critical etcd_alarm etcd_no_space 0000000000000003"},
 	}})

@@ -13,82 +13,88 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/admission"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var (
 	now     = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 	longAgo = now.Add(-48 * time.Hour)
-	isReady = kube.PodHealth{Phase: corev1.PodRunning, Ready: true, Since: longAgo}
+	isReady = state.PodHealth{Phase: corev1.PodRunning, Ready: true, Since: longAgo}
 )
 
 func ago(d time.Duration) time.Time { return now.Add(-d) }
 
 // world is a pair of snapshots for a test to break.
 type world struct {
-	kube   *kube.Snapshot
-	talos  *talos.Snapshot
+	kube   *state.Kubernetes
+	talos  *state.Talos
 	config *config.Config
 }
 
 // healthyWorld is Talos 1.12 with flannel, on cp1 to cp3, w1 and w2.
 func healthyWorld() *world {
-	w := &world{kube: &kube.Snapshot{Minor: 34}, talos: &talos.Snapshot{}, config: config.Default()}
+	w := &world{kube: &state.Kubernetes{Minor: 34}, talos: &state.Talos{}, config: config.Default()}
 	k := w.kube
-	for _, workload := range []kube.Workload{
-		{Addon: kube.Flannel, Kind: "DaemonSet", Name: "kube-flannel", Desired: 5},
-		{Addon: kube.KubeProxy, Kind: "DaemonSet", Name: "kube-proxy", Desired: 5},
-		{Addon: kube.CoreDNS, Kind: "Deployment", Name: "coredns", Desired: 1},
+	w.talos.SetErr(nil)
+	for _, input := range state.KubeInputs {
+		k.Freshness(input).SetErr(nil)
+	}
+	for _, workload := range []state.Workload{
+		{Addon: state.Flannel, Kind: "DaemonSet", Name: "kube-flannel", Desired: 5},
+		{Addon: state.KubeProxy, Kind: "DaemonSet", Name: "kube-proxy", Desired: 5},
+		{Addon: state.CoreDNS, Kind: "Deployment", Name: "coredns", Desired: 1},
 	} {
 		workload.Namespace, workload.Selector = "kube-system", "k8s-app="+string(workload.Addon)
 		workload.Placement = &corev1.PodSpec{Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}}
 		k.Workloads.Data = append(k.Workloads.Data, &workload)
 	}
-	w.addPod(kube.CoreDNS, "w1")
+	w.addPod(state.CoreDNS, "w1")
 	for i, name := range []string{"cp1", "cp2", "cp3", "w1", "w2"} {
 		w.addNode(name, uint64(i+1))
 	}
-	k.RBAC.Data = map[kube.RBACKey]*kube.RBACObject{}
+	k.RBAC.Data = map[state.RBACKey]*state.RBACObject{}
 	w.install(slices.Concat(builtInRBAC, versionedBuiltInRBAC, talosBootstrapRBAC, talosNodesRBAC, flannelRBAC, talosKubeProxyRBAC, coreDNSRBAC)...)
 	for _, name := range corePods[1:] {
-		k.Leases.Data = append(k.Leases.Data, &kube.Lease{LeaseKey: kube.LeaseKey{Namespace: "kube-system", Name: name}, Holder: "cp1_a", Duration: 15 * time.Second})
+		k.Leases.Data = append(k.Leases.Data, &state.Lease{LeaseKey: state.LeaseKey{Namespace: "kube-system", Name: name}, Holder: "cp1_a", Duration: 15 * time.Second})
 	}
 	k.APIServers.Data.Configured = answering("192.0.2.100:6443", "")
 	k.APIServers.Data.Endpoint = new(answering("192.0.2.100:6443", ""))
-	k.APIServerCounts.Data = []*kube.APIServerMetrics{{Address: "192.0.2.1:6443", Node: "cp1", Compared: true, SlowWrite: 600 * time.Millisecond}}
+	k.APIServerCounts.Data = []*state.APIServerMetrics{{Address: "192.0.2.1:6443", Node: "cp1", Compared: true, SlowWrite: 600 * time.Millisecond}}
 	return w
 }
 
-func answering(address, node string) kube.Probe {
-	return kube.Probe{Address: address, Node: node, EverAnswered: true, Ready: true, CertificateExpiry: now.AddDate(0, 6, 0)}
+func answering(address, node string) state.Probe {
+	return state.Probe{Address: address, Node: node, EverAnswered: true, Ready: true, CertificateExpiry: now.AddDate(0, 6, 0)}
 }
 
 func (w *world) addNode(name string, number uint64) {
 	address, controlPlane := fmt.Sprintf("192.0.2.%d", number), strings.HasPrefix(name, "cp")
-	w.kube.Nodes.Data = append(w.kube.Nodes.Data, &kube.Node{
+	w.kube.Nodes.Data = append(w.kube.Nodes.Data, &state.KubeNode{
 		Name: name, Addresses: []string{address}, ControlPlane: controlPlane, TalosVersion: "v1.12.6", KubeletVersion: "v1.34.3", Ready: corev1.ConditionTrue,
 		BootID: fmt.Sprint("boot-", number),
 	})
-	w.addPod(kube.Flannel, name)
-	w.addPod(kube.KubeProxy, name)
-	n := &talos.Node{Name: name, Named: true, Hostname: name, Address: address, Addresses: []string{address}, ControlPlane: controlPlane, Liveness: talos.Up}
+	w.addPod(state.Flannel, name)
+	w.addPod(state.KubeProxy, name)
+	n := &state.TalosNode{Name: name, Named: true, Hostname: name, Address: address, Addresses: []string{address}, ControlPlane: controlPlane, Liveness: state.Up}
 	w.talos.Nodes = append(w.talos.Nodes, n)
+	for _, view := range n.Views() {
+		view.SetErr(nil)
+	}
 	n.Version.Data.Tag = "v1.12.6"
-	n.Machine.Data = talos.Machine{Stage: stageRunning, Booted: longAgo, Ready: true}
+	n.Machine.Data = state.Machine{Stage: stageRunning, Booted: longAgo, Ready: true}
 	n.TimeSynced.Data, n.MemoryBytes.Data, n.Disk.Data.Bytes = true, 4<<30, 20<<30
-	n.Services.Data = []talos.Service{{ID: kubeletService, State: serviceRunning, Healthy: true}, {ID: "dashboard", State: serviceRunning}}
+	n.Services.Data = []state.Service{{ID: kubeletService, State: serviceRunning, Healthy: true}, {ID: "dashboard", State: serviceRunning}}
 	if !controlPlane {
 		return
 	}
 
-	n.Services.Data = append(n.Services.Data, talos.Service{ID: etcdService, State: serviceRunning, Healthy: true})
+	n.Services.Data = append(n.Services.Data, state.Service{ID: etcdService, State: serviceRunning, Healthy: true})
 	n.Etcd.MemberID, n.Etcd.QuotaBytes = number, 2<<30
-	n.Etcd.Status.Data = talos.EtcdStatus{MemberID: number, Leader: 1, SizeBytes: 1 << 20, InUseBytes: 1 << 19, AppliedIndex: 9000, PreviousRaftIndex: 8900}
+	n.Etcd.Status.Data = state.EtcdStatus{MemberID: number, Leader: 1, SizeBytes: 1 << 20, InUseBytes: 1 << 19, AppliedIndex: 9000, PreviousRaftIndex: 8900}
 	for id := uint64(1); id <= 3; id++ {
-		n.Etcd.Members.Data = append(n.Etcd.Members.Data, talos.EtcdMember{ID: id, Hostname: fmt.Sprint("cp", id), PeerHosts: []string{fmt.Sprint("192.0.2.", id)}})
+		n.Etcd.Members.Data = append(n.Etcd.Members.Data, state.EtcdMember{ID: id, Hostname: fmt.Sprint("cp", id), PeerHosts: []string{fmt.Sprint("192.0.2.", id)}})
 	}
-	n.Bootstrap.Data = &talos.Bootstrap{Manifests: []talos.Manifest{
+	n.Bootstrap.Data = &state.Bootstrap{Manifests: []state.Manifest{
 		{ID: "01-csr", Applied: true, Objects: talosBootstrapRBAC},
 		{ID: "05-flannel", Applied: true, Objects: flannelRBAC},
 		{ID: "11-talos-node-rbac-template", Applied: true, Objects: talosNodesRBAC},
@@ -96,22 +102,22 @@ func (w *world) addNode(name string, number uint64) {
 	for _, component := range corePods {
 		pod := admission.TalosDefault(component)
 		pod.Annotations = map[string]string{"talos.dev/config-version": "1"}
-		n.StaticPods.Data = append(n.StaticPods.Data, talos.StaticPod{Namespace: "kube-system", Name: component, Pod: pod, Status: new(isReady), Updated: longAgo})
+		n.StaticPods.Data = append(n.StaticPods.Data, state.StaticPod{Namespace: "kube-system", Name: component, Pod: pod, Status: new(isReady), Updated: longAgo})
 		w.addMirror(name, component, pod.DeepCopy())
 	}
 	w.kube.APIServers.Data.Instances = append(w.kube.APIServers.Data.Instances, answering(address+":6443", name))
 }
 
 func (w *world) addMirror(node, name string, pod *corev1.Pod) {
-	w.kube.MirrorPods.Data = append(w.kube.MirrorPods.Data, &kube.MirrorPod{Namespace: "kube-system", Node: node, StaticPod: name, Pod: pod, Health: isReady})
+	w.kube.MirrorPods.Data = append(w.kube.MirrorPods.Data, &state.MirrorPod{Namespace: "kube-system", Node: node, StaticPod: name, Pod: pod, Health: isReady})
 }
 
-func (w *world) addPod(addon kube.Addon, node string) {
-	w.kube.AddonPods.Data = append(w.kube.AddonPods.Data, &kube.AddonPod{Addon: addon, Namespace: "kube-system", Name: string(addon) + "-" + node, Node: node, Health: isReady})
+func (w *world) addPod(addon state.Addon, node string) {
+	w.kube.AddonPods.Data = append(w.kube.AddonPods.Data, &state.AddonPod{Addon: addon, Namespace: "kube-system", Name: string(addon) + "-" + node, Node: node, Health: isReady})
 }
 
 // install copies, so that a test can change a live object and not the tables.
-func (w *world) install(objects ...*kube.RBACObject) {
+func (w *world) install(objects ...*state.RBACObject) {
 	for _, object := range objects {
 		live := *object
 		live.Created = longAgo
@@ -119,7 +125,7 @@ func (w *world) install(objects ...*kube.RBACObject) {
 	}
 }
 
-func (w *world) uninstall(objects ...*kube.RBACObject) {
+func (w *world) uninstall(objects ...*state.RBACObject) {
 	for _, object := range objects {
 		delete(w.kube.RBAC.Data, object.RBACKey)
 	}
@@ -127,24 +133,24 @@ func (w *world) uninstall(objects ...*kube.RBACObject) {
 
 func find[T any](list []T, matches func(T) bool) T { return list[slices.IndexFunc(list, matches)] }
 
-func (w *world) node(name string) *kube.Node {
-	return find(w.kube.Nodes.Data, func(n *kube.Node) bool { return n.Name == name })
+func (w *world) node(name string) *state.KubeNode {
+	return find(w.kube.Nodes.Data, func(n *state.KubeNode) bool { return n.Name == name })
 }
 
-func (w *world) machine(name string) *talos.Node {
-	return find(w.talos.Nodes, func(n *talos.Node) bool { return n.Name == name })
+func (w *world) machine(name string) *state.TalosNode {
+	return find(w.talos.Nodes, func(n *state.TalosNode) bool { return n.Name == name })
 }
 
-func (w *world) service(node, id string) *talos.Service {
+func (w *world) service(node, id string) *state.Service {
 	services := w.machine(node).Services.Data
-	return &services[slices.IndexFunc(services, func(s talos.Service) bool { return s.ID == id })]
+	return &services[slices.IndexFunc(services, func(s state.Service) bool { return s.ID == id })]
 }
 
-func (w *world) pod(name string) *kube.AddonPod {
-	return find(w.kube.AddonPods.Data, func(p *kube.AddonPod) bool { return p.Name == name })
+func (w *world) pod(name string) *state.AddonPod {
+	return find(w.kube.AddonPods.Data, func(p *state.AddonPod) bool { return p.Name == name })
 }
 
-func (w *world) eachControlPlane(change func(*talos.Node)) {
+func (w *world) eachControlPlane(change func(*state.TalosNode)) {
 	for _, n := range w.talos.Nodes[:3] {
 		change(n)
 	}
@@ -152,17 +158,17 @@ func (w *world) eachControlPlane(change func(*talos.Node)) {
 
 // powerOff makes both sources lose a node.
 func (w *world) powerOff(name string) {
-	w.node(name).Ready, w.machine(name).Liveness = corev1.ConditionUnknown, talos.Down
+	w.node(name).Ready, w.machine(name).Liveness = corev1.ConditionUnknown, state.Down
 }
 
 // becomeKubeadm turns the cluster into kubeadm's, with no Talos.
 func (w *world) becomeKubeadm() {
-	w.talos, w.kube.Kubeadm.Data = nil, &kube.KubeadmConfig{KubernetesVersion: "v1.34.3"}
+	w.talos, w.kube.Kubeadm.Data = nil, &state.KubeadmConfig{KubernetesVersion: "v1.34.3"}
 	for _, n := range w.kube.Nodes.Data {
 		n.TalosVersion = ""
 	}
 	w.uninstall(slices.Concat(talosBootstrapRBAC, talosNodesRBAC)...)
-	w.install(slices.Concat(kubeadmRBAC, kubeadmKubeProxyRBAC, []*kube.RBACObject{kubeadmAdminsBinding})...)
+	w.install(slices.Concat(kubeadmRBAC, kubeadmKubeProxyRBAC, []*state.RBACObject{kubeadmAdminsBinding})...)
 }
 
 func systemObject(name string) metav1.ObjectMeta {

@@ -1,9 +1,8 @@
 package collector
 
 import (
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // The health collector raises no findings: whatever fails a check has one from
@@ -11,8 +10,8 @@ import (
 var healthCollector = Collector{
 	Name:    "health",
 	Summary: "The checks of talosctl health, each judged on its own",
-	Kube:    []kube.Input{kube.Nodes, kube.MirrorPods, kube.Kubeadm, kube.Workloads, kube.AddonPods},
-	Talos:   []talos.Input{talos.Services, talos.Machines, talos.EtcdMembers, talos.StaticPods, talos.Manifests},
+	Kube:    []state.Input{state.Nodes, state.MirrorPods, state.Kubeadm, state.Workloads, state.AddonPods},
+	Talos:   []state.Input{state.Services, state.Machines, state.EtcdMembers, state.StaticPods, state.Manifests},
 	Metrics: []*metric.Desc{checkPassing, nodeCheckFailing},
 	collect: collectHealth,
 }
@@ -21,7 +20,7 @@ var healthCollector = Collector{
 type healthCheck struct {
 	name, upstream string
 	talos          bool
-	kube           []kube.Input
+	kube           []state.Input
 	run            func(*Cluster, *tally)
 }
 

@@ -4,13 +4,12 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var (
-	nodesInput  = []kube.Input{kube.Nodes}
-	addonInputs = []kube.Input{kube.Nodes, kube.Workloads, kube.AddonPods}
+	nodesInput  = []state.Input{state.Nodes}
+	addonInputs = []state.Input{state.Nodes, state.Workloads, state.AddonPods}
 )
 
 var healthChecks = []healthCheck{
@@ -25,10 +24,10 @@ var healthChecks = []healthCheck{
 	{"boot_finished", "all nodes to finish boot sequence", true, nil, checkBootFinished},
 	{"nodes_reported", "all k8s nodes to report", true, nodesInput, checkNodesReported},
 	{"static_pods_running", "all control plane static pods to be running", true, nil, checkStaticPods},
-	{"control_plane_ready", "all control plane components to be ready", false, []kube.Input{kube.Nodes, kube.MirrorPods, kube.Kubeadm}, checkControlPlane},
+	{"control_plane_ready", "all control plane components to be ready", false, []state.Input{state.Nodes, state.MirrorPods, state.Kubeadm}, checkControlPlane},
 	{"nodes_ready", "all k8s nodes to report ready", false, nodesInput, checkNodesReady},
-	{"kube_proxy_ready", "kube-proxy to report ready", false, addonInputs, checkAddon(kube.KubeProxy)},
-	{"coredns_ready", "coredns to report ready", false, addonInputs, checkAddon(kube.CoreDNS)},
+	{"kube_proxy_ready", "kube-proxy to report ready", false, addonInputs, checkAddon(state.KubeProxy)},
+	{"coredns_ready", "coredns to report ready", false, addonInputs, checkAddon(state.CoreDNS)},
 	{"nodes_schedulable", "all k8s nodes to report schedulable", false, nodesInput, checkSchedulable},
 }
 
@@ -47,7 +46,7 @@ func (t *tally) eachMachine(nodes []*node, judge func(*node) Verdict) {
 // verdictOf judges something that was read from a node.
 func verdictOf(err error, ok bool) Verdict {
 	switch {
-	case errors.Is(err, talos.ErrUnsupported):
+	case errors.Is(err, state.ErrUnavailable):
 		return Skipped
 	case err != nil:
 		return Undecided
@@ -67,16 +66,16 @@ func checkEtcdHealthy(c *Cluster, t *tally) {
 
 func checkEtcdMembersConsistent(c *Cluster, t *tally) {
 	lists := c.etcdState().lists
-	t.eachMachine(c.controlPlanes, func(n *node) Verdict { return verdictOf(n.talos.Etcd.Members.Err, len(lists) == 1) })
+	t.eachMachine(c.controlPlanes, func(n *node) Verdict { return verdictOf(n.talos.Etcd.Members.Err(), len(lists) == 1) })
 }
 
 func checkEtcdMembersAreControlPlanes(c *Cluster, t *tally) {
-	state := c.etcdState()
-	if len(state.lists) == 0 {
+	etcd := c.etcdState()
+	if len(etcd.lists) == 0 {
 		t.cluster(Undecided)
 		return
 	}
-	for _, seat := range state.seats {
+	for _, seat := range etcd.seats {
 		if seat.node == nil && c.foreignHostOf(seat.member) == nil {
 			t.cluster(verdictOnStranger(c))
 		} else if seat.member != nil {
@@ -117,17 +116,17 @@ func checkSize(sizeOf func(*node) nodeSize) func(*Cluster, *tally) {
 
 func checkDiagnostics(c *Cluster, t *tally) {
 	t.skipReason = "Talos has diagnostics from 1.8"
-	t.eachMachine(c.nodes, func(n *node) Verdict { return verdictOf(n.talos.Diagnostics.Err, len(c.diagnosticsOf(n)) == 0) })
+	t.eachMachine(c.nodes, func(n *node) Verdict { return verdictOf(n.talos.Diagnostics.Err(), len(c.diagnosticsOf(n)) == 0) })
 }
 
 // checkKubelets covers workers too, which talosctl does not.
 func checkKubelets(c *Cluster, t *tally) {
-	t.eachMachine(c.nodes, func(n *node) Verdict { return verdictOf(n.talos.Services.Err, n.serviceWorks(kubeletService)) })
+	t.eachMachine(c.nodes, func(n *node) Verdict { return verdictOf(n.talos.Services.Err(), n.serviceWorks(kubeletService)) })
 }
 
 func checkBootFinished(c *Cluster, t *tally) {
 	t.eachMachine(c.nodes, func(n *node) Verdict {
-		return verdictOf(n.talos.Machine.Err, n.talos.Machine.Data.Stage == stageRunning)
+		return verdictOf(n.talos.Machine.Err(), n.talos.Machine.Data.Stage == stageRunning)
 	})
 }
 
@@ -148,15 +147,15 @@ func checkNodesReported(c *Cluster, t *tally) {
 func checkStaticPods(c *Cluster, t *tally) {
 	mirrors := c.mirrorsByNode()
 	t.eachMachine(c.controlPlanes, func(n *node) Verdict {
-		verdict := verdictOf(n.talos.StaticPods.Err, slices.ContainsFunc(n.talos.StaticPods.Data, func(pod talos.StaticPod) bool {
+		verdict := verdictOf(n.talos.StaticPods.Err(), slices.ContainsFunc(n.talos.StaticPods.Data, func(pod state.StaticPod) bool {
 			return pod.Name == kubeAPIServer
 		}))
 		if verdict != Passing {
 			return verdict
 		}
 		for _, pod := range c.staticPodsOf(n, mirrors[n.name]) {
-			if state, known := pod.runState(); pod.core() && pod.wanted != nil && known {
-				verdict = worse(verdict, passIf(state.running))
+			if etcd, known := pod.runState(); pod.core() && pod.wanted != nil && known {
+				verdict = worse(verdict, passIf(etcd.running))
 			} else if pod.core() && pod.wanted != nil {
 				verdict = worse(verdict, Undecided)
 			}
@@ -208,17 +207,17 @@ func (t *tally) eachKubeNode(c *Cluster, passes func(*node) bool) {
 	}
 }
 
-func checkAddon(addon kube.Addon) func(*Cluster, *tally) {
+func checkAddon(addon state.Addon) func(*Cluster, *tally) {
 	return func(c *Cluster, t *tally) {
-		if addon == kube.CoreDNS && c.awaitsCNI(t) {
+		if addon == state.CoreDNS && c.awaitsCNI(t) {
 			return
 		}
-		state, installed := c.addonState(addon)
+		etcd, installed := c.addonState(addon)
 		if !installed {
 			t.skipReason = "it is not installed"
 			return
 		}
-		t.cluster(passIf(state.ready+len(state.unready) >= state.desired))
+		t.cluster(passIf(etcd.ready+len(etcd.unready) >= etcd.desired))
 		for _, pod := range c.livePodsOf(addon) {
 			if pod.Node == "" {
 				t.cluster(Failing)

@@ -10,14 +10,14 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var leaseCollector = Collector{
 	Name:    "lease",
 	Summary: "The leader leases of the controller manager, the scheduler and kube-vip",
-	Kube:    []kube.Input{kube.Leases, kube.Nodes, kube.MirrorPods, kube.Kubeadm},
+	Kube:    []state.Input{state.Leases, state.Nodes, state.MirrorPods, state.Kubeadm},
 	Metrics: []*metric.Desc{leaseRenewed, leaseFlapping, leaseTransitions},
 	collect: collectLeases,
 }
@@ -32,26 +32,26 @@ const (
 )
 
 // LeaseKeys returns the leases that the configuration adds.
-func LeaseKeys(cfg *config.Config) []kube.LeaseKey {
-	var keys []kube.LeaseKey
+func LeaseKeys(cfg *config.Config) []state.LeaseKey {
+	var keys []state.LeaseKey
 	for _, lease := range cfg.Expect.Leases {
-		keys = append(keys, kube.LeaseKey{Namespace: lease.Namespace, Name: lease.Name})
+		keys = append(keys, state.LeaseKey{Namespace: lease.Namespace, Name: lease.Name})
 	}
 	return keys
 }
 
 func collectLeases(c *Cluster, r *Result) {
-	if !r.needKube(c, kube.Leases, kube.Nodes, kube.MirrorPods, kube.Kubeadm) {
+	if !r.needKube(c, state.Leases, state.Nodes, state.MirrorPods, state.Kubeadm) {
 		return
 	}
-	leases := map[kube.LeaseKey]*kube.Lease{}
+	leases := map[state.LeaseKey]*state.Lease{}
 	for _, lease := range c.Kube.Leases.Data {
 		leases[lease.LeaseKey] = lease
 	}
 	keys := LeaseKeys(c.Config)
-	runsKubeVIP := slices.ContainsFunc(c.Kube.MirrorPods.Data, func(pod *kube.MirrorPod) bool { return pod.StaticPod == "kube-vip" })
+	runsKubeVIP := slices.ContainsFunc(c.Kube.MirrorPods.Data, func(pod *state.MirrorPod) bool { return pod.StaticPod == "kube-vip" })
 	for _, name := range []string{"kube-controller-manager", "kube-scheduler", kubeVIPLease} {
-		key := kube.LeaseKey{Namespace: metav1.NamespaceSystem, Name: name}
+		key := state.LeaseKey{Namespace: metav1.NamespaceSystem, Name: name}
 		lease := leases[key]
 		// kube-vip's lease can have another name, and in BGP mode there is none.
 		required := c.isTalos() || c.isKubeadm()
@@ -84,14 +84,14 @@ func (c *Cluster) holdsNoElection(component string) bool {
 			if !rendered {
 				return false
 			}
-		} else if !slices.Contains(pods[i].mainContainer().Args, kube.NoElection) {
+		} else if !slices.Contains(pods[i].mainContainer().Args, state.NoElection) {
 			return false
 		}
 	}
 	return len(c.controlPlanes) > 0
 }
 
-func judgeLease(c *Cluster, r *Result, key kube.LeaseKey, lease *kube.Lease) {
+func judgeLease(c *Cluster, r *Result, key state.LeaseKey, lease *state.Lease) {
 	about := labels{Problem: finding.LeaseNotRenewed, Subject: key.Namespace + "/" + key.Name}
 	target := finding.Target{Namespace: key.Namespace, Name: key.Name}
 	renewed := false
@@ -117,6 +117,6 @@ func judgeLease(c *Cluster, r *Result, key kube.LeaseKey, lease *kube.Lease) {
 	r.setBool(leaseFlapping, flapping, key.Namespace, key.Name)
 	if flapping {
 		r.report(labels{Problem: finding.LeaseFlapping, Subject: about.Subject}, target, noStart,
-			fmt.Sprintf("%d changes of leader in %s; now %s", lease.RecentTransitions, kube.LeaseWindow, cmp.Or(lease.Holder, "nobody"))).Count = lease.RecentTransitions
+			fmt.Sprintf("%d changes of leader in %s; now %s", lease.RecentTransitions, state.LeaseWindow, cmp.Or(lease.Holder, "nobody"))).Count = lease.RecentTransitions
 	}
 }

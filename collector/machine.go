@@ -6,16 +6,15 @@ import (
 	"strings"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var machineCollector = Collector{
 	Name:    "machine",
 	Summary: "Talos machines: stage, unmet conditions, time, diagnostics and size",
-	Kube:    []kube.Input{kube.Nodes},
-	Talos:   []talos.Input{talos.Machines},
+	Kube:    []state.Input{state.Nodes},
+	Talos:   []state.Input{state.Machines},
 	Metrics: []*metric.Desc{machineStage, machineBoot, machineConditionUnmet, machineTimeSynced, machineDiagnostic, machineUndersized},
 	collect: collectMachines,
 }
@@ -27,16 +26,16 @@ func collectMachines(c *Cluster, r *Result) {
 		return
 	}
 	for _, n := range r.reachable(c.nodes) {
-		if r.readable(n, "machine status", n.talos.Machine.Err) {
+		if r.readable(n, "machine status", n.talos.Machine.Err()) {
 			judgeMachineStatus(c, r, n)
 		}
-		if r.readable(n, "time", n.talos.TimeSynced.Err) {
+		if r.readable(n, "time", n.talos.TimeSynced.Err()) {
 			r.setBool(machineTimeSynced, n.talos.TimeSynced.Data, n.name)
 			if !n.talos.TimeSynced.Data {
 				r.report(labels{Problem: finding.TimeNotSynced, Node: n.name, Subject: "time"}, n.target(), noStart, "Talos has not synchronised the clock")
 			}
 		}
-		if r.readable(n, "diagnostics", n.talos.Diagnostics.Err) {
+		if r.readable(n, "diagnostics", n.talos.Diagnostics.Err()) {
 			judgeDiagnostics(c, r, n)
 		}
 		for _, size := range []nodeSize{n.memorySize(), n.diskSize()} {
@@ -63,7 +62,7 @@ func judgeMachineStatus(c *Cluster, r *Result, n *node) {
 	}
 }
 
-func describeUnmet(conditions []talos.Condition) []string {
+func describeUnmet(conditions []state.Condition) []string {
 	var lines []string
 	for _, condition := range conditions {
 		lines = append(lines, "waiting for "+condition.Name+": "+condition.Reason)
@@ -75,7 +74,7 @@ func judgeDiagnostics(c *Cluster, r *Result, n *node) {
 	for _, diagnostic := range c.diagnosticsOf(n) {
 		cause := finding.Other
 		switch diagnostic.ID {
-		case talos.KubeletCSRDiagnostic:
+		case state.KubeletCSRDiagnostic:
 			cause = finding.KubeletServingCert
 		case "address-overlap":
 			cause = finding.AddressOverlap
@@ -86,15 +85,15 @@ func judgeDiagnostics(c *Cluster, r *Result, n *node) {
 	}
 }
 
-func (c *Cluster) diagnosticsOf(n *node) []talos.Diagnostic {
-	return slices.DeleteFunc(slices.Clone(n.talos.Diagnostics.Data), func(diagnostic talos.Diagnostic) bool {
+func (c *Cluster) diagnosticsOf(n *node) []state.Diagnostic {
+	return slices.DeleteFunc(slices.Clone(n.talos.Diagnostics.Data), func(diagnostic state.Diagnostic) bool {
 		return c.Config.Ignore.Diagnostics.Match(diagnostic.ID)
 	})
 }
 
 func (n *node) hasDiagnostic(id string) bool {
-	return n.apidUp && n.talos.Diagnostics.Err == nil &&
-		slices.ContainsFunc(n.talos.Diagnostics.Data, func(diagnostic talos.Diagnostic) bool { return diagnostic.ID == id })
+	return n.apidUp && n.talos.Diagnostics.Err() == nil &&
+		slices.ContainsFunc(n.talos.Diagnostics.Data, func(diagnostic state.Diagnostic) bool { return diagnostic.ID == id })
 }
 
 // nodeSize sets a resource against the minimum of talosctl health.
@@ -108,7 +107,7 @@ type nodeSize struct {
 
 func (n *node) memorySize() nodeSize {
 	read := n.talos.MemoryBytes
-	size := nodeSize{resource: "memory", has: read.Data, needs: 874 << 20, err: read.Err, exempt: n.talos.Version.Data.Container}
+	size := nodeSize{resource: "memory", has: read.Data, needs: 874 << 20, err: read.Err(), exempt: n.talos.Version.Data.Container}
 	if n.controlPlane() {
 		size.needs = 1698 << 20
 	}
@@ -117,7 +116,7 @@ func (n *node) memorySize() nodeSize {
 
 func (n *node) diskSize() nodeSize {
 	read := n.talos.Disk
-	size := nodeSize{resource: "disk", has: read.Data.Bytes, needs: 3932 << 20, err: read.Err, exempt: n.talos.Version.Data.Container}
+	size := nodeSize{resource: "disk", has: read.Data.Bytes, needs: 3932 << 20, err: read.Err(), exempt: n.talos.Version.Data.Container}
 	if read.Data.Filesystem {
 		size.needs = 4744 << 20
 	}

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // TestMeasurements holds the values that rules and panels read, and that no finding shows.
@@ -47,8 +47,8 @@ func TestMeasurements(t *testing.T) {
 	}, {
 		name: "a machine's faults",
 		change: func(w *world) {
-			w.machine("w1").Machine.Data.Unmet = []talos.Condition{{Name: "network"}}
-			w.machine("w1").Diagnostics.Data = []talos.Diagnostic{{ID: "address-overlap"}}
+			w.machine("w1").Machine.Data.Unmet = []state.Condition{{Name: "network"}}
+			w.machine("w1").Diagnostics.Data = []state.Diagnostic{{ID: "address-overlap"}}
 			w.machine("cp1").MemoryBytes.Data = 1 << 30
 		},
 		findings: []string{

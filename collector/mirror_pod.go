@@ -10,36 +10,35 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var mirrorPodCollector = Collector{
 	Name:    "mirror_pod",
 	Summary: "Static pods: whether they run, whether Kubernetes has their mirrors, and whether it would refuse them",
-	Kube:    []kube.Input{kube.Nodes, kube.MirrorPods, kube.Kubeadm, kube.Policies, kube.Webhooks},
-	Talos:   []talos.Input{talos.StaticPods, talos.Services, talos.Machines, talos.Manifests},
+	Kube:    []state.Input{state.Nodes, state.MirrorPods, state.Kubeadm, state.Policies, state.Webhooks},
+	Talos:   []state.Input{state.StaticPods, state.Services, state.Machines, state.Manifests},
 	Metrics: []*metric.Desc{mirrorPodMismatch, mirrorPodAtRisk, mirrorPodOrphaned, staticPodRunning},
 	collect: collectMirrorPods,
 }
 
 func collectMirrorPods(c *Cluster, r *Result) {
 	talosFresh := r.seeTalos(c)
-	mirrorsFresh := r.seeKube(c, kube.Nodes, kube.MirrorPods)
+	mirrorsFresh := r.seeKube(c, state.Nodes, state.MirrorPods)
 	if c.Kube == nil {
 		r.skip("", "mirror pods: "+noKubernetes)
 	}
 	var predictor *predictor
 	if mirrorsFresh {
-		r.seeKube(c, kube.Kubeadm)
+		r.seeKube(c, state.Kubeadm)
 		predictor = newPredictor(c, r)
 	}
 
 	mirrors := c.mirrorsByNode()
 	for _, n := range c.nodes {
 		if talosFresh && n.talos != nil && r.answers(n) {
-			r.readable(n, "static pods", n.talos.StaticPods.Err)
+			r.readable(n, "static pods", n.talos.StaticPods.Err())
 		}
 		pods := c.staticPodsOf(n, mirrors[n.name])
 		if len(pods) == 0 {
@@ -69,29 +68,29 @@ func collectMirrorPods(c *Cluster, r *Result) {
 }
 
 func judgeRunning(r *Result, pod *staticPod) {
-	state, known := pod.runState()
+	run, known := pod.runState()
 	if !known {
 		return
 	}
-	r.setBool(staticPodRunning, state.running, pod.labels()...)
-	if state.running {
+	r.setBool(staticPodRunning, run.running, pod.labels()...)
+	if run.running {
 		return
 	}
 	if pod.neverStarted() {
 		if rejection := pod.node.rejectedPodList(r); rejection != nil {
-			state.cause, state.evidence = finding.StaticPodInvalid, "kubelet: "+rejection.Message
+			run.cause, run.evidence = finding.StaticPodInvalid, "kubelet: "+rejection.Message
 		}
 	}
-	r.report(pod.finding(finding.StaticPodNotRunning, state.cause), pod.target(), state.since, state.evidence)
+	r.report(pod.finding(finding.StaticPodNotRunning, run.cause), pod.target(), run.since, run.evidence)
 }
 
 // rejectedPodList returns the kubelet's refusal of the present list of static
 // pods. It logs one at each change of the list, so an older one is about a list
 // that has been replaced.
-func (n *node) rejectedPodList(r *Result) *talos.LoggedFailure {
+func (n *node) rejectedPodList(r *Result) *state.LoggedFailure {
 	const clockSlack = 2 * time.Second
 	rejection := r.wantLog(n).RejectedPodList
-	if rejection == nil || slices.ContainsFunc(n.talos.StaticPods.Data, func(pod talos.StaticPod) bool {
+	if rejection == nil || slices.ContainsFunc(n.talos.StaticPods.Data, func(pod state.StaticPod) bool {
 		return pod.Updated.After(rejection.At.Add(clockSlack))
 	}) {
 		return nil
@@ -119,7 +118,7 @@ func judgeMirror(r *Result, predictor *predictor, pod *staticPod) {
 
 func reportMissing(r *Result, pod *staticPod, prediction prediction) {
 	evidence := []string{fmt.Sprintf("Kubernetes has no pod %s/%s", pod.namespace, pod.mirrorName())}
-	if state, known := pod.runState(); known && state.running {
+	if run, known := pod.runState(); known && run.running {
 		evidence[0] += ", although Talos shows it running"
 	}
 	blame := prediction.blame(pod.loggedRefusal(r))
@@ -151,8 +150,8 @@ func reportOrphan(r *Result, pod *staticPod) {
 	r.report(pod.finding(finding.MirrorPodOrphaned, cause), pod.target(), noStart, evidence...)
 }
 
-func (p *staticPod) loggedRefusal(r *Result) *talos.LoggedFailure {
-	if logged, found := r.wantLog(p.node).MirrorRefusals[talos.PodKey{Namespace: p.namespace, Name: p.mirrorName()}]; found {
+func (p *staticPod) loggedRefusal(r *Result) *state.LoggedFailure {
+	if logged, found := r.wantLog(p.node).MirrorRefusals[state.PodKey{Namespace: p.namespace, Name: p.mirrorName()}]; found {
 		return &logged
 	}
 	return nil

@@ -10,12 +10,11 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 func (w *world) deleteMirror(node, name string) {
-	w.kube.MirrorPods.Data = slices.DeleteFunc(w.kube.MirrorPods.Data, func(pod *kube.MirrorPod) bool { return pod.Node == node && pod.StaticPod == name })
+	w.kube.MirrorPods.Data = slices.DeleteFunc(w.kube.MirrorPods.Data, func(pod *state.MirrorPod) bool { return pod.Node == node && pod.StaticPod == name })
 }
 
 func (w *world) addLimitRange() *corev1.LimitRange {
@@ -27,15 +26,15 @@ func (w *world) addLimitRange() *corev1.LimitRange {
 }
 
 func (w *world) logRefusal(cause finding.Cause, message string) {
-	w.machine("cp1").KubeletLog.Data.MirrorRefusals = map[talos.PodKey]talos.LoggedFailure{
+	w.machine("cp1").KubeletLog.Data.MirrorRefusals = map[state.PodKey]state.LoggedFailure{
 		{Namespace: "kube-system", Name: "kube-apiserver-cp1"}: {Cause: cause, Message: message, At: now},
 	}
 }
 
 func (w *world) addInvalidPod(rejected time.Time) {
 	n := w.machine("cp1")
-	n.StaticPods.Data = append(n.StaticPods.Data, talos.StaticPod{Namespace: "default", Name: "typo", Pod: &corev1.Pod{}, Containers: talos.NoSandbox, Updated: ago(time.Hour)})
-	n.KubeletLog.Data.RejectedPodList = &talos.LoggedFailure{Message: "invalid pod: bad name", At: rejected}
+	n.StaticPods.Data = append(n.StaticPods.Data, state.StaticPod{Namespace: "default", Name: "typo", Pod: &corev1.Pod{}, Containers: state.NoSandbox, Updated: ago(time.Hour)})
+	n.KubeletLog.Data.RejectedPodList = &state.LoggedFailure{Message: "invalid pod: bad name", At: rejected}
 }
 
 func TestMissingMirrors(t *testing.T) {
@@ -82,14 +81,14 @@ func TestMissingMirrors(t *testing.T) {
 	}, {
 		name: "a policy webhook is only a suspect",
 		change: func(w *world) {
-			w.addWebhook(kube.BackendReady, true, "pods")
+			w.addWebhook(state.BackendReady, true, "pods")
 			w.deleteMirror("cp1", kubeAPIServer)
 		},
 		findings: unknown, logs: cp1, says: []string{"suspect: ValidatingWebhookConfiguration/policy"},
 	}, {
 		name: "until the log names it",
 		change: func(w *world) {
-			w.addWebhook(kube.BackendReady, true, "pods")
+			w.addWebhook(state.BackendReady, true, "pods")
 			w.deleteMirror("cp1", kubeAPIServer)
 			w.logRefusal(finding.AdmissionWebhook, `admission webhook "check.example.com" denied the request`)
 		},
@@ -149,7 +148,7 @@ func TestStaticPodsAndTheirMirrors(t *testing.T) {
 	}, {
 		name: "a crash loop, between back-offs",
 		change: func(w *world) {
-			w.machine("cp2").StaticPods.Data[2].Status = &kube.PodHealth{Phase: corev1.PodRunning, Restarts: 4, LastExitCode: 1}
+			w.machine("cp2").StaticPods.Data[2].Status = &state.PodHealth{Phase: corev1.PodRunning, Restarts: 4, LastExitCode: 1}
 		},
 		findings: []string{"warning static_pod_not_running crash_loop cp2 kube-scheduler"},
 		series:   series{"static_pod_running{cp2,kube-system,kube-scheduler}": 0, "node_check_failing{static_pods_running,cp2}": 1},
@@ -159,7 +158,7 @@ func TestStaticPodsAndTheirMirrors(t *testing.T) {
 			w.kube = nil
 			for i := range w.machine("cp2").StaticPods.Data {
 				pod := &w.machine("cp2").StaticPods.Data[i]
-				pod.Status, pod.Containers = nil, talos.ContainersRunning
+				pod.Status, pod.Containers = nil, state.ContainersRunning
 			}
 		},
 		series: series{"static_pod_running{cp2,kube-system,kube-scheduler}": 1},
@@ -176,9 +175,9 @@ func TestStaticPodsAndTheirMirrors(t *testing.T) {
 		name: "a worker's pod that has run to completion, whose sandbox Talos no longer lists",
 		change: func(w *world) {
 			pod := &corev1.Pod{Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyOnFailure}}
-			w.machine("w1").StaticPods.Data = []talos.StaticPod{{Namespace: "kube-system", Name: "setup", Pod: pod, Containers: talos.NoSandbox}}
+			w.machine("w1").StaticPods.Data = []state.StaticPod{{Namespace: "kube-system", Name: "setup", Pod: pod, Containers: state.NoSandbox}}
 			w.addMirror("w1", "setup", pod)
-			w.kube.MirrorPods.Data[9].Health = kube.PodHealth{Phase: corev1.PodSucceeded, Since: longAgo}
+			w.kube.MirrorPods.Data[9].Health = state.PodHealth{Phase: corev1.PodSucceeded, Since: longAgo}
 		},
 		series: series{"static_pod_running{w1,kube-system,setup}": 1},
 	}})

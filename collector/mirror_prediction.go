@@ -9,8 +9,7 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/admission"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // predictor judges mirrors against the cluster's admission policies. A nil one,
@@ -24,10 +23,10 @@ type predictor struct {
 }
 
 func newPredictor(c *Cluster, r *Result) *predictor {
-	if !r.seeKube(c, kube.Policies) {
+	if !r.seeKube(c, state.Policies) {
 		return nil
 	}
-	p := &predictor{complete: r.seeKube(c, kube.Webhooks)}
+	p := &predictor{complete: r.seeKube(c, state.Webhooks)}
 	if p.complete {
 		for _, webhook := range c.Kube.Webhooks.Data {
 			p.webhooks = append(p.webhooks, admission.Webhook{
@@ -53,7 +52,7 @@ func newPredictor(c *Cluster, r *Result) *predictor {
 	return p
 }
 
-func denyingPolicies(stored kube.AdmissionPolicies) []admission.CELPolicy {
+func denyingPolicies(stored state.AdmissionPolicies) []admission.CELPolicy {
 	var denying []admission.CELPolicy
 	for _, policy := range stored.CELPolicies {
 		for _, binding := range stored.CELBindings {
@@ -132,7 +131,7 @@ type blame struct {
 // blame weighs the kubelet's log, which says what happened and rarely who did
 // it, against the prediction, which names an object. Whatever is not certain
 // from either is only listed as a suspect.
-func (p prediction) blame(logged *talos.LoggedFailure) blame {
+func (p prediction) blame(logged *state.LoggedFailure) blame {
 	b := blame{cause: finding.Unknown}
 	predicted, refused := p.Blame()
 	if logged != nil {
@@ -162,7 +161,7 @@ func (p prediction) blame(logged *talos.LoggedFailure) blame {
 }
 
 // confirmedBy finds the object behind a logged refusal.
-func (p prediction) confirmedBy(logged *talos.LoggedFailure) *admission.Refusal {
+func (p prediction) confirmedBy(logged *state.LoggedFailure) *admission.Refusal {
 	if logged.Cause == finding.AdmissionWebhook {
 		for _, webhook := range p.webhooks {
 			if strings.Contains(logged.Message, `webhook "`+webhook.Name+`"`) {

@@ -8,16 +8,15 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var nodeCollector = Collector{
 	Name:    "node",
 	Summary: "Nodes: versions, readiness, registration, maintenance and serving certificates",
-	Kube:    []kube.Input{kube.Nodes, kube.ServingCSRs},
-	Talos:   []talos.Input{talos.Machines, talos.Services},
+	Kube:    []state.Input{state.Nodes, state.ServingCSRs},
+	Talos:   []state.Input{state.Machines, state.Services},
 	Metrics: []*metric.Desc{nodeInfo, nodeBoot, nodeReady, nodeUnregistered, nodeMaintenance, kubeletCSRPending, versionSkew},
 	collect: collectNodes,
 }
@@ -30,7 +29,7 @@ const (
 )
 
 func collectNodes(c *Cluster, r *Result) {
-	kubeFresh := r.seeKube(c, kube.Nodes)
+	kubeFresh := r.seeKube(c, state.Nodes)
 	talosFresh := r.seeTalos(c)
 	talosVersions, kubeletVersions := map[int][]string{}, map[int][]string{}
 	for _, n := range c.nodes {
@@ -64,7 +63,7 @@ func collectNodes(c *Cluster, r *Result) {
 	if kubeFresh {
 		judgeSkew(r, "kubelet", kubeletVersions)
 	}
-	if kubeFresh && r.seeKube(c, kube.ServingCSRs) {
+	if kubeFresh && r.seeKube(c, state.ServingCSRs) {
 		judgeServingCSRs(c, r)
 	}
 }
@@ -152,7 +151,7 @@ func judgeServingCSRs(c *Cluster, r *Result) {
 			settled[csr.Node] = csr.Created
 		}
 	}
-	oldest := map[string]*kube.ServingCSR{}
+	oldest := map[string]*state.ServingCSR{}
 	for _, csr := range c.Kube.ServingCSRs.Data {
 		if csr.Pending && csr.Created.After(settled[csr.Node]) && (oldest[csr.Node] == nil || csr.Created.Before(oldest[csr.Node].Created)) {
 			oldest[csr.Node] = csr
@@ -160,7 +159,7 @@ func judgeServingCSRs(c *Cluster, r *Result) {
 	}
 	for _, n := range c.nodes {
 		csr := oldest[n.name]
-		if csr == nil || !asking[n.name] || c.Now.Sub(csr.Created) < csrApprovalLimit || n.hasDiagnostic(talos.KubeletCSRDiagnostic) {
+		if csr == nil || !asking[n.name] || c.Now.Sub(csr.Created) < csrApprovalLimit || n.hasDiagnostic(state.KubeletCSRDiagnostic) {
 			continue
 		}
 		r.set(kubeletCSRPending, 1, n.name)

@@ -5,8 +5,7 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 func TestServices(t *testing.T) {
@@ -14,7 +13,7 @@ func TestServices(t *testing.T) {
 		name: "no health check, and an extension that is done",
 		change: func(w *world) {
 			services := &w.machine("w1").Services.Data
-			*services = append(*services, talos.Service{ID: "ext-once", State: "Finished"})
+			*services = append(*services, state.Service{ID: "ext-once", State: "Finished"})
 		},
 		series: series{"service_healthy{w1,dashboard}": 1, "service_healthy{w1,ext-once}": absent, "service_state{w1,ext-once,finished}": 1},
 	}, {
@@ -26,7 +25,7 @@ func TestServices(t *testing.T) {
 		series:   series{"service_healthy{w1,kubelet}": 0, "node_check_failing{kubelet_healthy,w1}": 1}, says: []string{"talosctl -n 192.0.2.4 logs kubelet"},
 	}, {
 		name:      "a node that may not be asked is not down",
-		change:    func(w *world) { w.machine("w1").Liveness, w.machine("w1").Err = talos.Unchecked, talos.ErrDenied },
+		change:    func(w *world) { w.machine("w1").Liveness, w.machine("w1").Err = state.Unchecked, state.ErrDenied },
 		series:    series{"apid_up{w1}": absent, "service_healthy{w1,kubelet}": absent, "check_passing{apid_ready}": absent},
 		unchecked: "apid w1",
 	}})
@@ -34,7 +33,7 @@ func TestServices(t *testing.T) {
 
 func TestMachines(t *testing.T) {
 	upgrade := func(w *world) {
-		w.machine("w1").Machine.Data = talos.Machine{Stage: "upgrading", StageSince: ago(time.Minute)}
+		w.machine("w1").Machine.Data = state.Machine{Stage: "upgrading", StageSince: ago(time.Minute)}
 		w.node("w1").Cordoned, w.node("w1").CordonedSince = true, ago(time.Hour)
 	}
 	tell(t, []story{{
@@ -52,7 +51,7 @@ func TestMachines(t *testing.T) {
 		name: "time and network",
 		change: func(w *world) {
 			w.machine("w1").TimeSynced.Data = false
-			w.machine("w1").Machine.Data.Unmet = []talos.Condition{{Name: "time"}, {Name: "network"}}
+			w.machine("w1").Machine.Data.Unmet = []state.Condition{{Name: "time"}, {Name: "network"}}
 		},
 		findings: []string{"warning time_not_synced unknown w1 time", "warning machine_not_ready unknown w1 network"},
 	}, {
@@ -62,7 +61,7 @@ func TestMachines(t *testing.T) {
 				w.machine(name).MemoryBytes.Data = 1 << 30
 			}
 			w.machine("cp2").Version.Data.Container = true
-			w.machine("w2").Disk.Data = talos.Disk{Bytes: 4000 << 20, Filesystem: true}
+			w.machine("w2").Disk.Data = state.Disk{Bytes: 4000 << 20, Filesystem: true}
 		},
 		findings: []string{"warning node_undersized unknown cp1 memory", "warning node_undersized unknown w2 disk"},
 		series:   series{"node_check_failing{memory_sizes,cp1}": 1, "node_check_failing{disk_sizes,w2}": 1},
@@ -70,7 +69,7 @@ func TestMachines(t *testing.T) {
 		name: "a Talos with no diagnostics",
 		change: func(w *world) {
 			for _, n := range w.talos.Nodes {
-				n.Diagnostics.Err = talos.ErrUnsupported
+				n.Diagnostics.SetErr(state.ErrUnavailable)
 			}
 		},
 		series: series{"check_passing{no_diagnostics}": absent},
@@ -90,37 +89,37 @@ func TestMachines(t *testing.T) {
 
 func (w *world) failController(node, controller string, cause finding.Cause, first, last time.Time) {
 	failures := &w.machine(node).Controllers.Data
-	*failures = append(*failures, talos.ControllerFailure{Controller: controller, Cause: cause, Count: 6, First: first, Last: last, Message: "it failed"})
+	*failures = append(*failures, state.ControllerFailure{Controller: controller, Cause: cause, Count: 6, First: first, Last: last, Message: "it failed"})
 }
 
 func TestServingCertificates(t *testing.T) {
-	pending := &kube.ServingCSR{Name: "csr-a", Node: "cp2", Created: ago(20 * time.Minute), Pending: true}
+	pending := &state.ServingCSR{Name: "csr-a", Node: "cp2", Created: ago(20 * time.Minute), Pending: true}
 	tell(t, []story{{
 		name:     "pending",
-		change:   func(w *world) { w.kube.ServingCSRs.Data = []*kube.ServingCSR{pending} },
+		change:   func(w *world) { w.kube.ServingCSRs.Data = []*state.ServingCSR{pending} },
 		findings: []string{"warning kubelet_csr_pending kubelet_serving_cert cp2 kubelet"},
 	}, {
 		name: "a later one was approved",
 		change: func(w *world) {
-			w.kube.ServingCSRs.Data = []*kube.ServingCSR{pending, {Node: "cp2", Created: ago(time.Minute)}}
+			w.kube.ServingCSRs.Data = []*state.ServingCSR{pending, {Node: "cp2", Created: ago(time.Minute)}}
 		},
 	}, {
 		name: "three signs are one finding",
 		change: func(w *world) {
-			w.kube.ServingCSRs.Data = []*kube.ServingCSR{pending}
-			w.machine("cp2").Diagnostics.Data = []talos.Diagnostic{{ID: talos.KubeletCSRDiagnostic}}
+			w.kube.ServingCSRs.Data = []*state.ServingCSR{pending}
+			w.machine("cp2").Diagnostics.Data = []state.Diagnostic{{ID: state.KubeletCSRDiagnostic}}
 			w.failController("cp2", "k8s.KubeletStaticPodController", finding.KubeletServingCert, ago(time.Hour), now)
 		},
 		findings: []string{"warning diagnostic_raised kubelet_serving_cert cp2 kubelet-csr"}, series: series{"check_passing{no_diagnostics}": 0},
 	}, {
 		name: "the approved one has been cleaned up, and the abandoned ones not yet",
 		change: func(w *world) {
-			w.kube.ServingCSRs.Data = []*kube.ServingCSR{{Name: "csr-old", Node: "cp2", Created: ago(2 * time.Hour), Pending: true}}
+			w.kube.ServingCSRs.Data = []*state.ServingCSR{{Name: "csr-old", Node: "cp2", Created: ago(2 * time.Hour), Pending: true}}
 		},
 	}, {
 		name: "a kubelet that goes on asking",
 		change: func(w *world) {
-			w.kube.ServingCSRs.Data = []*kube.ServingCSR{
+			w.kube.ServingCSRs.Data = []*state.ServingCSR{
 				{Name: "csr-old", Node: "cp2", Created: ago(2 * time.Hour), Pending: true}, {Name: "csr-new", Node: "cp2", Created: ago(time.Minute), Pending: true},
 			}
 		},
@@ -173,14 +172,15 @@ func TestControllers(t *testing.T) {
 		name: "and stays so when RBAC can no longer be read",
 		change: func(w *world) {
 			forbidEndpoints(w)
-			w.live(talosNodesRBAC[0]).Created, w.kube.RBAC.Err = ago(5*time.Second), errLost
+			w.live(talosNodesRBAC[0]).Created = ago(5 * time.Second)
+			w.kube.RBAC.SetErr(errLost)
 		},
 		unchecked: "rbac",
 	}, {
 		name: "a bad manifest",
 		change: func(w *world) {
 			bootstrap := w.machine("cp1").Bootstrap.Data
-			bootstrap.Manifests = append(bootstrap.Manifests, talos.Manifest{ID: "99-mine", Extra: true, Objects: []*kube.RBACObject{clusterRole("mine")}})
+			bootstrap.Manifests = append(bootstrap.Manifests, state.Manifest{ID: "99-mine", Extra: true, Objects: []*state.RBACObject{clusterRole("mine")}})
 			w.failController("cp1", finding.ManifestApplyController, finding.ManifestInvalid, ago(10*time.Second), now)
 		},
 		findings: []string{"warning manifest_not_applied manifest_invalid cp1 99-mine"},
@@ -196,7 +196,7 @@ func TestControllers(t *testing.T) {
 		name: "a bad manifest that lasts is still one finding",
 		change: func(w *world) {
 			bootstrap := w.machine("cp1").Bootstrap.Data
-			bootstrap.Manifests = append(bootstrap.Manifests, talos.Manifest{ID: "99-mine", Extra: true})
+			bootstrap.Manifests = append(bootstrap.Manifests, state.Manifest{ID: "99-mine", Extra: true})
 			w.failController("cp1", finding.ManifestApplyController, finding.ManifestInvalid, ago(time.Hour), now)
 		},
 		findings: []string{"warning manifest_not_applied manifest_invalid cp1 99-mine"},

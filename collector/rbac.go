@@ -11,16 +11,15 @@ import (
 	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var rbacCollector = Collector{
 	Name:    "rbac",
 	Summary: "The roles, bindings and ServiceAccounts that Kubernetes, Talos and kubeadm rely on",
-	Kube:    []kube.Input{kube.RBAC, kube.Nodes, kube.Workloads, kube.Kubeadm, kube.MirrorPods},
-	Talos:   []talos.Input{talos.Manifests},
+	Kube:    []state.Input{state.RBAC, state.Nodes, state.Workloads, state.Kubeadm, state.MirrorPods},
+	Talos:   []state.Input{state.Manifests},
 	Metrics: []*metric.Desc{rbacObjectMissing, rbacObjectBroken, rbacObjectHarmless},
 	collect: collectRBAC,
 }
@@ -36,16 +35,16 @@ type rbacFault struct {
 
 // rbacJudge compares live objects with expected ones.
 type rbacJudge struct {
-	live     map[kube.RBACKey]*kube.RBACObject
+	live     map[state.RBACKey]*state.RBACObject
 	expected *expectations
 }
 
 func collectRBAC(c *Cluster, r *Result) {
-	if !r.needKube(c, kube.RBAC) {
+	if !r.needKube(c, state.RBAC) {
 		return
 	}
 	j := rbacJudge{live: c.Kube.RBAC.Data, expected: c.expectedRBAC(r)}
-	ignored := func(key kube.RBACKey) bool {
+	ignored := func(key state.RBACKey) bool {
 		return len(c.Config.Ignore.RBAC) > 0 && (c.Config.Ignore.RBAC.Match(key.Name) || c.Config.Ignore.RBAC.Match(refOf(key)))
 	}
 	for _, expected := range j.expected.list {
@@ -73,7 +72,7 @@ func collectRBAC(c *Cluster, r *Result) {
 	}
 }
 
-func reportRBAC(r *Result, key kube.RBACKey, fault *rbacFault, fix string) {
+func reportRBAC(r *Result, key state.RBACKey, fault *rbacFault, fix string) {
 	about := labels{Problem: fault.problem, Cause: fault.cause, Subject: refOf(key)}
 	if fault.problem != finding.RBACObjectMissing {
 		r.set(rbacObjectBroken, 1, key.Kind, key.Namespace, key.Name)
@@ -109,7 +108,7 @@ func (j rbacJudge) judge(expected *expectation) *rbacFault {
 	return fault
 }
 
-func (j rbacJudge) judgeBinding(expected *expectation, live *kube.RBACObject) *rbacFault {
+func (j rbacJudge) judgeBinding(expected *expectation, live *state.RBACObject) *rbacFault {
 	if expected.RoleRef.Name != "" && roleOf(live) != roleOf(expected.RBACObject) {
 		return &rbacFault{problem: finding.RBACRoleRefBroken, cause: finding.Modified, evidence: []string{
 			fmt.Sprintf("it refers to %s, not %s", refOf(roleOf(live)), refOf(roleOf(expected.RBACObject))),
@@ -129,7 +128,7 @@ func (j rbacJudge) judgeBinding(expected *expectation, live *kube.RBACObject) *r
 
 // judgeRoleRef leaves an expected role to its own finding. A binding with no
 // subjects, as system:node is by design, grants nothing either way.
-func (j rbacJudge) judgeRoleRef(binding *kube.RBACObject) *rbacFault {
+func (j rbacJudge) judgeRoleRef(binding *state.RBACObject) *rbacFault {
 	role := roleOf(binding)
 	if j.live[role] != nil || j.expected.byKey[role] != nil || len(binding.Subjects) == 0 {
 		return nil
@@ -140,7 +139,7 @@ func (j rbacJudge) judgeRoleRef(binding *kube.RBACObject) *rbacFault {
 // oldestRules are those of Talos's roles in the oldest form that still works.
 var oldestRules = slices.Concat(flannelRBAC, coreDNSRBAC, talosNodesRBAC)
 
-func judgeRules(expected *expectation, live *kube.RBACObject) *rbacFault {
+func judgeRules(expected *expectation, live *state.RBACObject) *rbacFault {
 	covered, lacking := validation.Covers(live.Rules, expected.Rules)
 	if covered {
 		return nil

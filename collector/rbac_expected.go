@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // origin is who makes an expected RBAC object.
@@ -23,7 +23,7 @@ const (
 
 // expectation is an RBAC object as it should be.
 type expectation struct {
-	*kube.RBACObject
+	*state.RBACObject
 	origin origin
 	// partial means that there is more to the object than is written here, so
 	// that it cannot be restored from this.
@@ -33,10 +33,10 @@ type expectation struct {
 // expectations are in the order of their reporting, each object once.
 type expectations struct {
 	list  []*expectation
-	byKey map[kube.RBACKey]*expectation
+	byKey map[state.RBACKey]*expectation
 }
 
-func (e *expectations) add(from origin, partial bool, objects ...*kube.RBACObject) {
+func (e *expectations) add(from origin, partial bool, objects ...*state.RBACObject) {
 	for _, object := range objects {
 		// Only the ServiceAccounts of kube-system are watched.
 		unwatched := object.Kind == serviceAccountKind && object.Namespace != metav1.NamespaceSystem
@@ -48,19 +48,19 @@ func (e *expectations) add(from origin, partial bool, objects ...*kube.RBACObjec
 }
 
 func (c *Cluster) expectedRBAC(r *Result) *expectations {
-	e := &expectations{byKey: map[kube.RBACKey]*expectation{}}
+	e := &expectations{byKey: map[state.RBACKey]*expectation{}}
 	e.add(fromAPIServer, false, builtInRBAC...)
 	e.add(fromAPIServer, true, versionedBuiltInRBAC...)
-	if r.seeKube(c, kube.Nodes, kube.Workloads) {
+	if r.seeKube(c, state.Nodes, state.Workloads) {
 		if c.isTalos() {
 			c.expectTalosRBAC(e, r)
 		}
-		if r.seeKube(c, kube.Kubeadm) && c.isKubeadm() {
+		if r.seeKube(c, state.Kubeadm) && c.isKubeadm() {
 			c.expectKubeadmRBAC(e)
 		}
 	}
 	for _, object := range c.Config.Expect.RBAC {
-		e.add(fromConfig, true, &kube.RBACObject{RBACKey: kube.RBACKey(object)})
+		e.add(fromConfig, true, &state.RBACObject{RBACKey: state.RBACKey(object)})
 	}
 	return e
 }
@@ -68,15 +68,15 @@ func (c *Cluster) expectedRBAC(r *Result) *expectations {
 func (c *Cluster) expectTalosRBAC(e *expectations, r *Result) {
 	if !r.seeTalos(c) || !c.expectManifests(e, r) {
 		e.add(fromTalos, false, talosBootstrapRBAC...)
-		if c.hasStock(kube.Flannel, "kube-flannel", "flannel") {
+		if c.hasStock(state.Flannel, "kube-flannel", "flannel") {
 			// The older rules are all that can be demanded: upgrading Talos
 			// does not update the role.
 			e.add(fromTalos, false, flannelRBAC...)
 		}
-		if c.hasStock(kube.KubeProxy, "kube-proxy", "kube-proxy") {
+		if c.hasStock(state.KubeProxy, "kube-proxy", "kube-proxy") {
 			e.add(fromTalos, false, talosKubeProxyRBAC...)
 		}
-		if c.hasStock(kube.CoreDNS, "coredns", "coredns") {
+		if c.hasStock(state.CoreDNS, "coredns", "coredns") {
 			e.add(fromTalos, false, coreDNSRBAC...)
 		}
 	}
@@ -106,16 +106,16 @@ func newestTalos(nodes []*node) int {
 // expectManifests reports whether any control plane gave its manifests.
 func (c *Cluster) expectManifests(e *expectations, r *Result) bool {
 	// A replaced add-on often stays switched on in the machine configuration.
-	absent := func(addon kube.Addon) bool { return len(c.workloadsOf(addon)) == 0 }
-	otherCNI := !absent(kube.Cilium) || !absent(kube.Calico)
+	absent := func(addon state.Addon) bool { return len(c.workloadsOf(addon)) == 0 }
+	otherCNI := !absent(state.Cilium) || !absent(state.Calico)
 	replaced := map[string]bool{
-		"05-flannel":    otherCNI && absent(kube.Flannel),
-		"10-kube-proxy": otherCNI && absent(kube.KubeProxy),
+		"05-flannel":    otherCNI && absent(state.Flannel),
+		"10-kube-proxy": otherCNI && absent(state.KubeProxy),
 	}
 
 	read := false
 	for _, n := range r.reachable(c.controlPlanes) {
-		if !r.readable(n, "manifests", n.talos.Bootstrap.Err) || n.bootstrap() == nil {
+		if !r.readable(n, "manifests", n.talos.Bootstrap.Err()) || n.bootstrap() == nil {
 			continue
 		}
 		for _, manifest := range n.bootstrap().Manifests {
@@ -134,8 +134,8 @@ func (c *Cluster) expectManifests(e *expectations, r *Result) bool {
 
 // hasStock reports that the add-on is the one that Talos or kubeadm installs,
 // not a chart's, which brings RBAC of its own.
-func (c *Cluster) hasStock(addon kube.Addon, name, serviceAccount string) bool {
-	return slices.ContainsFunc(c.workloadsOf(addon), func(workload *kube.Workload) bool {
+func (c *Cluster) hasStock(addon state.Addon, name, serviceAccount string) bool {
+	return slices.ContainsFunc(c.workloadsOf(addon), func(workload *state.Workload) bool {
 		return workload.Namespace == metav1.NamespaceSystem && workload.Name == name && !workload.Packaged &&
 			(workload.ServiceAccount == serviceAccount || workload.ServiceAccount == "")
 	})
@@ -148,10 +148,10 @@ var (
 
 func (c *Cluster) expectKubeadmRBAC(e *expectations) {
 	e.add(fromKubeadm, false, kubeadmRBAC...)
-	if c.hasStock(kube.KubeProxy, "kube-proxy", "kube-proxy") {
+	if c.hasStock(state.KubeProxy, "kube-proxy", "kube-proxy") {
 		e.add(fromKubeadm, false, kubeadmKubeProxyRBAC...)
 	}
-	if c.hasStock(kube.CoreDNS, "coredns", "coredns") {
+	if c.hasStock(state.CoreDNS, "coredns", "coredns") {
 		e.add(fromKubeadm, false, coreDNSRBAC...)
 	}
 
@@ -176,15 +176,15 @@ func (c *Cluster) expectKubeadmRBAC(e *expectations) {
 	}
 }
 
-func refOf(key kube.RBACKey) string { return finding.ObjectRef(key.Kind, key.Namespace, key.Name) }
+func refOf(key state.RBACKey) string { return finding.ObjectRef(key.Kind, key.Namespace, key.Name) }
 
-func isBinding(object *kube.RBACObject) bool {
+func isBinding(object *state.RBACObject) bool {
 	return object.Kind == clusterRoleBindingKind || object.Kind == roleBindingKind
 }
 
 // roleOf names the role that a binding refers to.
-func roleOf(binding *kube.RBACObject) kube.RBACKey {
-	key := kube.RBACKey{Kind: binding.RoleRef.Kind, Name: binding.RoleRef.Name}
+func roleOf(binding *state.RBACObject) state.RBACKey {
+	key := state.RBACKey{Kind: binding.RoleRef.Kind, Name: binding.RoleRef.Name}
 	if key.Kind == roleKind {
 		key.Namespace = binding.Namespace
 	}

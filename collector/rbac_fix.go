@@ -10,12 +10,12 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // rbacTarget aims a fix at an object. kubectl ignores the namespace of one that
 // has none.
-func rbacTarget(key kube.RBACKey) finding.Target {
+func rbacTarget(key state.RBACKey) finding.Target {
 	return finding.Target{Kind: key.Kind, Namespace: cmp.Or(key.Namespace, metav1.NamespaceSystem), Name: key.Name}
 }
 
@@ -58,7 +58,7 @@ func (c *Cluster) rbacFix(expected *expectation, fault *rbacFault) string {
 
 // manifestOf writes an object as YAML. That indents every line of a value, so
 // none can end the here-document that holds it.
-func manifestOf(object *kube.RBACObject) string {
+func manifestOf(object *state.RBACObject) string {
 	type metadata struct {
 		Name      string            `json:"name"`
 		Namespace string            `json:"namespace,omitempty"`
@@ -128,7 +128,7 @@ func (c *Cluster) controlPlanesRun(version string) bool {
 }
 
 func (c *Cluster) missingCoreMirror() string {
-	if !c.kubeFresh(kube.MirrorPods) {
+	if !c.kubeFresh(state.MirrorPods) {
 		return ""
 	}
 	mirrors := c.mirrorsByNode()

@@ -7,7 +7,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/component-helpers/auth/rbac/validation"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // grantedAnyway reports that everyone who depends on a missing or broken object
@@ -20,7 +20,7 @@ func (j rbacJudge) grantedAnyway(expected *expectation) bool {
 	if expected.partial || expected.Kind == serviceAccountKind {
 		return false
 	}
-	var bindings []*kube.RBACObject
+	var bindings []*state.RBACObject
 	for _, other := range j.expected.list {
 		if isBinding(other.RBACObject) && roleOf(other.RBACObject) == expected.RBACKey {
 			bindings = append(bindings, other.RBACObject)
@@ -31,12 +31,12 @@ func (j rbacJudge) grantedAnyway(expected *expectation) bool {
 			bindings = append(bindings, live)
 		}
 	}
-	return len(bindings) > 0 && !slices.ContainsFunc(bindings, func(binding *kube.RBACObject) bool { return !j.grantHolds(binding) })
+	return len(bindings) > 0 && !slices.ContainsFunc(bindings, func(binding *state.RBACObject) bool { return !j.grantHolds(binding) })
 }
 
 // grantHolds reports that each of a binding's subjects has, in the cluster as
 // it is, what the binding is meant to give.
-func (j rbacJudge) grantHolds(binding *kube.RBACObject) bool {
+func (j rbacJudge) grantHolds(binding *state.RBACObject) bool {
 	var needed []rbacv1.PolicyRule
 	if role := j.expected.byKey[roleOf(binding)]; role != nil && !role.partial {
 		needed = role.Rules
@@ -77,7 +77,7 @@ func (j rbacJudge) rulesOf(subject rbacv1.Subject, namespace string) []rbacv1.Po
 }
 
 // identity fills in what the API server defaults, so that subjects compare equal.
-func identity(subject rbacv1.Subject, binding *kube.RBACObject) rbacv1.Subject {
+func identity(subject rbacv1.Subject, binding *state.RBACObject) rbacv1.Subject {
 	if subject.Kind == serviceAccountKind {
 		return rbacv1.Subject{Kind: subject.Kind, Namespace: cmp.Or(subject.Namespace, binding.Namespace), Name: subject.Name}
 	}

@@ -7,7 +7,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 const (
@@ -39,7 +39,7 @@ var builtInRBAC = slices.Concat(
 	boundClusterRole("system:public-info-viewer", authenticated, urlRule("get", "/healthz /livez /readyz /version /version/")),
 	boundClusterRole("system:basic-user", authenticated,
 		rule("create", "authorization.k8s.io", "selfsubjectaccessreviews selfsubjectrulesreviews"), rule("create", "authentication.k8s.io", "selfsubjectreviews")),
-	[]*kube.RBACObject{
+	[]*state.RBACObject{
 		clusterRole("system:auth-delegator", rule("create", "authentication.k8s.io", "tokenreviews"), rule("create", "authorization.k8s.io", "subjectaccessreviews")),
 		clusterRole("system:node-bootstrapper", rule("create "+readVerbs, "certificates.k8s.io", "certificatesigningrequests")),
 		clusterRole(csrRolePrefix+"nodeclient", rule("create", "certificates.k8s.io", "certificatesigningrequests/nodeclient")),
@@ -56,7 +56,7 @@ var versionedBuiltInRBAC = slices.Concat(
 	boundClusterRole("system:volume-scheduler", schedulerUser, rule(readVerbs+" update", "", "persistentvolumes persistentvolumeclaims")),
 	boundRole(metav1.NamespaceSystem, "system::leader-locking-kube-controller-manager", []rbacv1.Subject{controllerUser}),
 	boundRole(metav1.NamespaceSystem, "system::leader-locking-kube-scheduler", []rbacv1.Subject{schedulerUser}),
-	[]*kube.RBACObject{clusterRole("system:node-proxier", rule("list watch", "", "services"), rule("list watch", "discovery.k8s.io", "endpointslices"))},
+	[]*state.RBACObject{clusterRole("system:node-proxier", rule("list watch", "", "services"), rule("list watch", "discovery.k8s.io", "endpointslices"))},
 	controllerRole("attachdetach-controller", rule("create delete", "storage.k8s.io", "volumeattachments")),
 	controllerRole("certificate-controller", rule("update", "certificates.k8s.io", "certificatesigningrequests/approval certificatesigningrequests/status")),
 	controllerRole("cronjob-controller", rule("create", "batch", "jobs")),
@@ -76,7 +76,7 @@ var versionedBuiltInRBAC = slices.Concat(
 
 // What Talos's manifests hold, for when they cannot be read.
 var (
-	talosBootstrapRBAC = []*kube.RBACObject{
+	talosBootstrapRBAC = []*state.RBACObject{
 		clusterRoleBinding("system-bootstrap-node-bootstrapper", "system:node-bootstrapper", talosJoiners, nodesGroup),
 		clusterRoleBinding("system-bootstrap-approve-node-client-csr", csrRolePrefix+"nodeclient", talosJoiners),
 		clusterRoleBinding("system-bootstrap-node-renewal", csrRolePrefix+"selfnodeclient", nodesGroup),
@@ -88,7 +88,7 @@ var (
 	flannelRBAC    = addonRBAC("flannel", "flannel", rule("get", "", "pods"), rule(readVerbs, "", "nodes"), rule("patch", "", "nodes/status"))
 	flannelRBAC113 = addonRBAC("flannel", "flannel", rule(readVerbs, "", "pods nodes namespaces"), rule("patch", "", "nodes/status"))
 
-	talosKubeProxyRBAC = []*kube.RBACObject{account("kube-proxy"), clusterRoleBinding("kube-proxy", "system:node-proxier", kubeProxyAccount)}
+	talosKubeProxyRBAC = []*state.RBACObject{account("kube-proxy"), clusterRoleBinding("kube-proxy", "system:node-proxier", kubeProxyAccount)}
 
 	// coreDNSRBAC is the same under Talos and kubeadm.
 	coreDNSRBAC = addonRBAC("system:coredns", "coredns",
@@ -98,7 +98,7 @@ var (
 // What kubeadm creates.
 var (
 	kubeadmRBAC = slices.Concat(
-		[]*kube.RBACObject{
+		[]*state.RBACObject{
 			clusterRoleBinding("kubeadm:kubelet-bootstrap", "system:node-bootstrapper", kubeadmJoiners),
 			clusterRoleBinding("kubeadm:node-autoapprove-bootstrap", csrRolePrefix+"nodeclient", kubeadmJoiners),
 			clusterRoleBinding("kubeadm:node-autoapprove-certificate-rotation", csrRolePrefix+"selfnodeclient", nodesGroup),
@@ -143,40 +143,40 @@ func serviceAccount(name string) rbacv1.Subject {
 	return rbacv1.Subject{Kind: serviceAccountKind, Namespace: metav1.NamespaceSystem, Name: name}
 }
 
-func account(name string) *kube.RBACObject {
-	return &kube.RBACObject{RBACKey: kube.RBACKey{Kind: serviceAccountKind, Namespace: metav1.NamespaceSystem, Name: name}}
+func account(name string) *state.RBACObject {
+	return &state.RBACObject{RBACKey: state.RBACKey{Kind: serviceAccountKind, Namespace: metav1.NamespaceSystem, Name: name}}
 }
 
-func clusterRole(name string, rules ...rbacv1.PolicyRule) *kube.RBACObject {
-	return &kube.RBACObject{RBACKey: kube.RBACKey{Kind: clusterRoleKind, Name: name}, Rules: rules}
+func clusterRole(name string, rules ...rbacv1.PolicyRule) *state.RBACObject {
+	return &state.RBACObject{RBACKey: state.RBACKey{Kind: clusterRoleKind, Name: name}, Rules: rules}
 }
 
-func role(namespace, name string, rules ...rbacv1.PolicyRule) *kube.RBACObject {
-	return &kube.RBACObject{RBACKey: kube.RBACKey{Kind: roleKind, Namespace: namespace, Name: name}, Rules: rules}
+func role(namespace, name string, rules ...rbacv1.PolicyRule) *state.RBACObject {
+	return &state.RBACObject{RBACKey: state.RBACKey{Kind: roleKind, Namespace: namespace, Name: name}, Rules: rules}
 }
 
-func clusterRoleBinding(name, roleName string, subjects ...rbacv1.Subject) *kube.RBACObject {
-	return &kube.RBACObject{
-		RBACKey: kube.RBACKey{Kind: clusterRoleBindingKind, Name: name}, Subjects: subjects,
+func clusterRoleBinding(name, roleName string, subjects ...rbacv1.Subject) *state.RBACObject {
+	return &state.RBACObject{
+		RBACKey: state.RBACKey{Kind: clusterRoleBindingKind, Name: name}, Subjects: subjects,
 		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: clusterRoleKind, Name: roleName},
 	}
 }
 
-func boundClusterRole(name string, subject rbacv1.Subject, rules ...rbacv1.PolicyRule) []*kube.RBACObject {
-	return []*kube.RBACObject{clusterRole(name, rules...), clusterRoleBinding(name, name, subject)}
+func boundClusterRole(name string, subject rbacv1.Subject, rules ...rbacv1.PolicyRule) []*state.RBACObject {
+	return []*state.RBACObject{clusterRole(name, rules...), clusterRoleBinding(name, name, subject)}
 }
 
-func boundRole(namespace, name string, subjects []rbacv1.Subject, rules ...rbacv1.PolicyRule) []*kube.RBACObject {
-	return []*kube.RBACObject{role(namespace, name, rules...), {
-		RBACKey: kube.RBACKey{Kind: roleBindingKind, Namespace: namespace, Name: name}, Subjects: subjects,
+func boundRole(namespace, name string, subjects []rbacv1.Subject, rules ...rbacv1.PolicyRule) []*state.RBACObject {
+	return []*state.RBACObject{role(namespace, name, rules...), {
+		RBACKey: state.RBACKey{Kind: roleBindingKind, Namespace: namespace, Name: name}, Subjects: subjects,
 		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: roleKind, Name: name},
 	}}
 }
 
-func controllerRole(name string, rules ...rbacv1.PolicyRule) []*kube.RBACObject {
+func controllerRole(name string, rules ...rbacv1.PolicyRule) []*state.RBACObject {
 	return boundClusterRole("system:controller:"+name, serviceAccount(name), rules...)
 }
 
-func addonRBAC(roleName, accountName string, rules ...rbacv1.PolicyRule) []*kube.RBACObject {
+func addonRBAC(roleName, accountName string, rules ...rbacv1.PolicyRule) []*state.RBACObject {
 	return append(boundClusterRole(roleName, serviceAccount(accountName), rules...), account(accountName))
 }

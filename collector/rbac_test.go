@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 func (w *world) setTalosVersion(version string, nodes ...string) {
@@ -18,7 +18,7 @@ func (w *world) setTalosVersion(version string, nodes ...string) {
 	}
 }
 
-func (w *world) live(object *kube.RBACObject) *kube.RBACObject {
+func (w *world) live(object *state.RBACObject) *state.RBACObject {
 	return w.kube.RBAC.Data[object.RBACKey]
 }
 
@@ -29,13 +29,13 @@ func TestExpectedRBAC(t *testing.T) {
 	onTalos110 := func(w *world) {
 		w.setTalosVersion("v1.10.7", everyNode...)
 		w.uninstall(talosNodesRBAC...)
-		w.eachControlPlane(func(n *talos.Node) { n.Bootstrap.Data.Manifests = n.Bootstrap.Data.Manifests[:2] })
+		w.eachControlPlane(func(n *state.TalosNode) { n.Bootstrap.Data.Manifests = n.Bootstrap.Data.Manifests[:2] })
 	}
 	onCilium := func(w *world) {
 		w.uninstall(flannelRBAC...)
-		w.kube.Workloads.Data[0].Addon = kube.Cilium
+		w.kube.Workloads.Data[0].Addon = state.Cilium
 		for _, name := range everyNode {
-			w.pod("flannel-" + name).Addon = kube.Cilium
+			w.pod("flannel-" + name).Addon = state.Cilium
 		}
 	}
 	tell(t, []story{{
@@ -130,7 +130,7 @@ func TestExpectedRBAC(t *testing.T) {
 
 func TestRBACBeyondPresence(t *testing.T) {
 	renderNewFlannel := func(w *world) {
-		w.eachControlPlane(func(n *talos.Node) { n.Bootstrap.Data.Manifests[1].Objects = flannelRBAC113 })
+		w.eachControlPlane(func(n *state.TalosNode) { n.Bootstrap.Data.Manifests[1].Objects = flannelRBAC113 })
 	}
 	tell(t, []story{{
 		name: "behind a newer manifest", change: renderNewFlannel,
@@ -182,7 +182,7 @@ func TestRBACBeyondPresence(t *testing.T) {
 		change: func(w *world) {
 			hostile := clusterRole("x", configMapRule("get", "a\nEOF\nreboot\n"))
 			manifests := &w.machine("cp1").Bootstrap.Data.Manifests
-			*manifests = append(*manifests, talos.Manifest{ID: "99-inline", Extra: true, Applied: true, Objects: []*kube.RBACObject{hostile}})
+			*manifests = append(*manifests, state.Manifest{ID: "99-inline", Extra: true, Applied: true, Objects: []*state.RBACObject{hostile}})
 		},
 		findings: []string{"warning rbac_object_missing not_found ClusterRole/x"}, omits: []string{"\nEOF\nreboot"},
 	}, {
@@ -192,7 +192,7 @@ func TestRBACBeyondPresence(t *testing.T) {
 			role.Labels = map[string]string{"rbac.authorization.k8s.io/aggregate-to-admin": "true"}
 			role.Aggregation = &rbacv1.AggregationRule{ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: map[string]string{"part-of": "operator"}}}}
 			manifests := &w.machine("cp1").Bootstrap.Data.Manifests
-			*manifests = append(*manifests, talos.Manifest{ID: "99-inline", Extra: true, Applied: true, Objects: []*kube.RBACObject{role}})
+			*manifests = append(*manifests, state.Manifest{ID: "99-inline", Extra: true, Applied: true, Objects: []*state.RBACObject{role}})
 		},
 		findings: []string{"warning rbac_object_missing not_found ClusterRole/operator"},
 		says:     []string{"aggregationRule:", "part-of: operator", `aggregate-to-admin: "true"`},

@@ -8,9 +8,8 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // Result is what one collector made of the cluster.
@@ -82,15 +81,15 @@ func criticalIf(urgent bool) finding.Severity {
 }
 
 // wantLog asks for the kubelet's log of a node, and returns what has been read.
-func (r *Result) wantLog(n *node) talos.KubeletLog {
+func (r *Result) wantLog(n *node) state.KubeletLog {
 	if !n.apidUp {
-		return talos.KubeletLog{}
+		return state.KubeletLog{}
 	}
 	if len(r.WantLogs) == 0 || r.WantLogs[len(r.WantLogs)-1] != n.name {
 		r.WantLogs = append(r.WantLogs, n.name)
 	}
-	if n.talos.KubeletLog.Err != nil {
-		return talos.KubeletLog{}
+	if n.talos.KubeletLog.Err() != nil {
+		return state.KubeletLog{}
 	}
 	return n.talos.KubeletLog.Data
 }
@@ -129,7 +128,7 @@ func (r *Result) skipAll(reason string) {
 }
 
 // needKube reports whether the collector, which has no other source, can look.
-func (r *Result) needKube(c *Cluster, inputs ...kube.Input) bool {
+func (r *Result) needKube(c *Cluster, inputs ...state.Input) bool {
 	if c.Kube == nil {
 		r.skipAll(noKubernetes)
 		return false
@@ -139,12 +138,12 @@ func (r *Result) needKube(c *Cluster, inputs ...kube.Input) bool {
 
 // seeKube reports whether the inputs are fresh. One that is configured and is
 // not fresh makes the collector blind.
-func (r *Result) seeKube(c *Cluster, inputs ...kube.Input) bool {
+func (r *Result) seeKube(c *Cluster, inputs ...state.Input) bool {
 	if c.Kube == nil {
 		return false
 	}
 	for _, input := range inputs {
-		if err := c.Kube.Freshness(input).Err; err != nil {
+		if err := c.Kube.Freshness(input).Err(); err != nil {
 			r.blind(fmt.Sprintf("Kubernetes (%s): %v", input, err))
 			return false
 		}
@@ -163,8 +162,8 @@ func (r *Result) needTalos(c *Cluster) bool {
 
 // seeTalos is seeKube for Talos.
 func (r *Result) seeTalos(c *Cluster) bool {
-	if c.Talos != nil && c.Talos.Err != nil {
-		r.blind("Talos: " + c.Talos.Err.Error())
+	if c.Talos != nil && c.Talos.Err() != nil {
+		r.blind("Talos: " + c.Talos.Err().Error())
 	}
 	return c.talosFresh()
 }
@@ -182,7 +181,7 @@ func (r *Result) reachable(nodes []*node) []*node {
 
 func (r *Result) answers(n *node) bool {
 	if !n.apidUp {
-		r.Blind = r.Blind || errors.Is(n.talos.Err, talos.ErrDenied)
+		r.Blind = r.Blind || errors.Is(n.talos.Err, state.ErrDenied)
 		r.uncheck(n.name, n.whyUnreachable())
 	}
 	return n.apidUp
@@ -193,10 +192,10 @@ func (r *Result) readable(n *node, what string, err error) bool {
 	switch {
 	case err == nil:
 		return true
-	case errors.Is(err, talos.ErrUnsupported):
+	case errors.Is(err, state.ErrUnavailable):
 		r.skip(n.name, fmt.Sprintf("%s: %v", what, err))
 	default:
-		r.Blind = r.Blind || errors.Is(err, talos.ErrDenied)
+		r.Blind = r.Blind || errors.Is(err, state.ErrDenied)
 		r.uncheck(n.name, fmt.Sprintf("%s: %v", what, err))
 	}
 	return false

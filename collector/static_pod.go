@@ -12,8 +12,7 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 const kubeAPIServer = "kube-apiserver"
@@ -25,16 +24,16 @@ type staticPod struct {
 	node            *node
 	namespace, name string
 	// wanted is nil unless Talos lists it now, and mirror unless Kubernetes does.
-	wanted *talos.StaticPod
-	mirror *kube.MirrorPod
+	wanted *state.StaticPod
+	mirror *state.MirrorPod
 	// orphaned is a mirror that Talos does not want, and notRendered a core pod
 	// that Talos should list and does not.
 	orphaned, notRendered bool
 }
 
-func (c *Cluster) mirrorsByNode() map[string][]*kube.MirrorPod {
-	mirrors := map[string][]*kube.MirrorPod{}
-	if c.kubeFresh(kube.MirrorPods) {
+func (c *Cluster) mirrorsByNode() map[string][]*state.MirrorPod {
+	mirrors := map[string][]*state.MirrorPod{}
+	if c.kubeFresh(state.MirrorPods) {
 		for _, mirror := range c.Kube.MirrorPods.Data {
 			mirrors[mirror.Node] = append(mirrors[mirror.Node], mirror)
 		}
@@ -45,7 +44,7 @@ func (c *Cluster) mirrorsByNode() map[string][]*kube.MirrorPod {
 // staticPodsOf joins what should run on a node with what is registered. Where
 // Talos cannot say what should run, the kind of cluster does, so that the
 // answer never depends on what this exporter happened to see earlier.
-func (c *Cluster) staticPodsOf(n *node, mirrors []*kube.MirrorPod) []*staticPod {
+func (c *Cluster) staticPodsOf(n *node, mirrors []*state.MirrorPod) []*staticPod {
 	var pods []*staticPod
 	entry := func(namespace, name string) (*staticPod, bool) {
 		for _, pod := range pods {
@@ -57,7 +56,7 @@ func (c *Cluster) staticPodsOf(n *node, mirrors []*kube.MirrorPod) []*staticPod 
 		return pods[len(pods)-1], true
 	}
 
-	listed := n.apidUp && n.talos.StaticPods.Err == nil
+	listed := n.apidUp && n.talos.StaticPods.Err() == nil
 	switch {
 	case listed:
 		for i := range n.talos.StaticPods.Data {
@@ -129,8 +128,8 @@ func (p *staticPod) neverStarted() bool {
 	return p.wanted != nil && neverStarted(*p.wanted) && (!ended || restartsAlways(p.wanted.Pod))
 }
 
-func neverStarted(pod talos.StaticPod) bool {
-	return pod.Status == nil && pod.Containers == talos.NoSandbox
+func neverStarted(pod state.StaticPod) bool {
+	return pod.Status == nil && pod.Containers == state.NoSandbox
 }
 
 // runState is whether a pod works, and if not, why.
@@ -144,7 +143,7 @@ type runState struct {
 // runState asks Talos's status first, then the mirror's, then the runtime: a
 // missing status alone says nothing, since Talos has none whenever it cannot
 // ask the kubelet.
-func (p *staticPod) runState() (state runState, known bool) {
+func (p *staticPod) runState() (run runState, known bool) {
 	mirrorTells := p.mirror != nil && p.node.kubeFresh && !p.node.silent() && !p.mirror.Health.Since.IsZero()
 	switch {
 	case p.notRendered:
@@ -155,9 +154,9 @@ func (p *staticPod) runState() (state runState, known bool) {
 		return stateOf(*p.wanted.Status), true
 	case mirrorTells:
 		return stateOf(p.mirror.Health), true
-	case p.wanted != nil && p.wanted.Containers == talos.ContainersRunning:
+	case p.wanted != nil && p.wanted.Containers == state.ContainersRunning:
 		return runState{running: true}, true
-	case p.wanted != nil && p.wanted.Containers == talos.ContainersStopped && restartsAlways(p.wanted.Pod):
+	case p.wanted != nil && p.wanted.Containers == state.ContainersStopped && restartsAlways(p.wanted.Pod):
 		return runState{cause: finding.NotReady, evidence: "none of its containers is running"}, true
 	}
 	return runState{}, false
@@ -168,28 +167,28 @@ func restartsAlways(pod *corev1.Pod) bool {
 }
 
 // stateOf reads a pod's status. One that ran to completion has done its job.
-func stateOf(health kube.PodHealth) runState {
+func stateOf(health state.PodHealth) runState {
 	if health.Ready || health.Phase == corev1.PodSucceeded {
 		return runState{running: true}
 	}
-	state := runState{cause: finding.NotReady, since: health.Since}
+	run := runState{cause: finding.NotReady, since: health.Since}
 	switch health.Waiting {
 	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull":
-		state.cause = finding.ImagePull
+		run.cause = finding.ImagePull
 	case "CrashLoopBackOff":
-		state.cause = finding.CrashLoop
+		run.cause = finding.CrashLoop
 	case "":
 		// Between back-offs a crashing container is running or terminated.
 		if health.LastExitCode != 0 && health.Restarts > 1 {
-			state.cause = finding.CrashLoop
+			run.cause = finding.CrashLoop
 		}
 	}
-	state.evidence = fmt.Sprintf("%s and not ready, %d restarts", cmp.Or(health.Phase, corev1.PodPending), health.Restarts)
+	run.evidence = fmt.Sprintf("%s and not ready, %d restarts", cmp.Or(health.Phase, corev1.PodPending), health.Restarts)
 	if health.LastExitCode != 0 {
-		state.evidence += fmt.Sprintf(", last exit code %d", health.LastExitCode)
+		run.evidence += fmt.Sprintf(", last exit code %d", health.LastExitCode)
 	}
 	if health.Waiting != "" {
-		state.evidence += strings.TrimSuffix(fmt.Sprintf("; %s: %s", health.Waiting, health.Message), ": ")
+		run.evidence += strings.TrimSuffix(fmt.Sprintf("; %s: %s", health.Waiting, health.Message), ": ")
 	}
-	return state
+	return run
 }

@@ -6,24 +6,24 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/admission"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var webhookCollector = Collector{
 	Name:    "webhook",
 	Summary: "Admission webhooks: their backends, and calls that fail open or closed",
-	Kube:    []kube.Input{kube.Webhooks, kube.Nodes, kube.APIServers, kube.APIServerCounts},
+	Kube:    []state.Input{state.Webhooks, state.Nodes, state.APIServers, state.APIServerCounts},
 	Metrics: []*metric.Desc{webhookFailing, webhookBackendReady, webhookFailedCalls},
 	collect: collectWebhooks,
 }
 
 func collectWebhooks(c *Cluster, r *Result) {
-	if !r.needKube(c, kube.Webhooks) {
+	if !r.needKube(c, state.Webhooks) {
 		return
 	}
 	servers := comparedMetrics(c, r, "failed calls to webhooks")
-	callsKnown := c.kubeFresh(kube.APIServerCounts)
+	callsKnown := c.kubeFresh(state.APIServerCounts)
 	counted := map[string]bool{}
 	for _, webhook := range c.Kube.Webhooks.Data {
 		// A webhook with no rules is never called.
@@ -55,7 +55,7 @@ type failedCalls struct {
 	since   time.Time
 }
 
-func (f *failedCalls) add(activity kube.Activity, mode string) {
+func (f *failedCalls) add(activity state.Activity, mode string) {
 	if activity.Recent == 0 || activity.Quiet >= quietIntervals {
 		return
 	}
@@ -66,8 +66,8 @@ func (f *failedCalls) add(activity kube.Activity, mode string) {
 	}
 }
 
-func judgeWebhook(r *Result, webhook *kube.Webhook, calls failedCalls, callsKnown bool) {
-	if webhook.Backend == kube.BackendUnread {
+func judgeWebhook(r *Result, webhook *state.Webhook, calls failedCalls, callsKnown bool) {
+	if webhook.Backend == state.BackendUnread {
 		r.uncheck("", "webhook "+webhook.Name+": its Service has not been read")
 		return
 	}
@@ -78,7 +78,7 @@ func judgeWebhook(r *Result, webhook *kube.Webhook, calls failedCalls, callsKnow
 	}
 	series := []string{webhook.Name, configuration.String(), policy}
 	noBackend := hasNoBackend(webhook)
-	if webhook.Backend != kube.BackendOpaque {
+	if webhook.Backend != state.BackendOpaque {
 		r.setBool(webhookBackendReady, !noBackend, series...)
 	}
 	if noBackend || callsKnown {
@@ -94,11 +94,11 @@ func judgeWebhook(r *Result, webhook *kube.Webhook, calls failedCalls, callsKnow
 	}
 	var evidence []string
 	switch service := "Service " + webhook.ServiceNamespace + "/" + webhook.ServiceName; webhook.Backend {
-	case kube.ServiceMissing:
+	case state.ServiceMissing:
 		about.Cause, evidence = finding.ServiceNotFound, []string{service + " does not exist"}
-	case kube.PortMissing:
+	case state.PortMissing:
 		about.Cause, evidence = finding.ServiceNotFound, []string{fmt.Sprintf("%s has no port %d", service, webhook.ServicePort)}
-	case kube.NoReadyEndpoint:
+	case state.NoReadyEndpoint:
 		about.Cause, evidence = finding.BackendDown, []string{service + " has no ready endpoint"}
 	default:
 	}
@@ -113,11 +113,11 @@ func judgeWebhook(r *Result, webhook *kube.Webhook, calls failedCalls, callsKnow
 	r.report(about, target, calls.since, evidence...).Count = max(calls.count, 1)
 }
 
-func hasNoBackend(webhook *kube.Webhook) bool {
-	return webhook.Backend == kube.ServiceMissing || webhook.Backend == kube.PortMissing || webhook.Backend == kube.NoReadyEndpoint
+func hasNoBackend(webhook *state.Webhook) bool {
+	return webhook.Backend == state.ServiceMissing || webhook.Backend == state.PortMissing || webhook.Backend == state.NoReadyEndpoint
 }
 
-func configurationOf(webhook *kube.Webhook) admission.Object {
+func configurationOf(webhook *state.Webhook) admission.Object {
 	kind := "ValidatingWebhookConfiguration"
 	if webhook.Mutating {
 		kind = "MutatingWebhookConfiguration"

@@ -7,7 +7,7 @@ import (
 	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
 )
 
 type permissionTable struct {

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/report"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
 )
 
 var errInterrupted = errors.New("interrupted before the cluster had been read")

@@ -17,7 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/reference"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
 )
 
 var update = flag.Bool("update", false, "rewrite the generated pages")

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/grpclog"
 	"k8s.io/klog/v2"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 )
 
 var logLevels = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
@@ -44,9 +44,9 @@ func cleanValue(item any) any {
 	case time.Time:
 		return value.UTC().Format("2006-01-02T15:04:05.000Z")
 	case []byte:
-		return finding.Clean(string(value))
+		return redact.Text(string(value))
 	default:
-		return finding.Clean(fmt.Sprint(value))
+		return redact.Text(fmt.Sprint(value))
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/prometheus/common/version"
 	"github.com/prometheus/exporter-toolkit/web"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/server"
 )
 
@@ -34,7 +34,7 @@ const (
 func main() {
 	code, err := run(os.Args[1:])
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", program, finding.Clean(err.Error()))
+		fmt.Fprintf(os.Stderr, "%s: %s\n", program, redact.Text(err.Error()))
 		code = exitUnknown
 	}
 	os.Exit(int(code))

@@ -9,9 +9,9 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
 )
 
 func loadConfig(f *flags) (*config.Config, error) {

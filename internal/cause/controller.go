@@ -12,7 +12,7 @@ type ControllerLine struct {
 	Time time.Time
 	// Controller is a name such as k8s.ManifestApplyController.
 	Controller string
-	// Error is not redacted: pass it through finding.Clean before showing it.
+	// Error is not redacted: pass it through redact.Text before showing it.
 	Error string
 }
 

@@ -28,7 +28,7 @@ type KubeletLine struct {
 	Kind KubeletKind
 	// Namespace and Name are the pod's, or empty if the line does not say.
 	Namespace, Name string
-	// Error is not redacted: pass it through finding.Clean before showing it.
+	// Error is not redacted: pass it through redact.Text before showing it.
 	Error string
 }
 

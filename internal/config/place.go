@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 )
 
 // maxExpanded bounds the keys and values of a file with its aliases written out.
@@ -22,7 +22,7 @@ type fileError struct {
 }
 
 func (e *fileError) Error() string {
-	return finding.Clean(fmt.Sprintf("line %d: %s", e.line, strings.TrimPrefix(e.key+": "+e.reason, ": ")))
+	return redact.Text(fmt.Sprintf("line %d: %s", e.line, strings.TrimPrefix(e.key+": "+e.reason, ": ")))
 }
 
 // An index says where each value is in the file, by a key such as expect.leases[0].name.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 )
 
 // A sighting is one message that reports a failure.
@@ -134,7 +135,7 @@ func (t *tally) add(s sighting) {
 		t.target = target
 	}
 	if t.sightings <= sampledSightings && len(t.samples) < maxSamples {
-		t.sample(strings.Clone(finding.Clean(s.text)))
+		t.sample(strings.Clone(redact.Text(s.text)))
 	}
 }
 

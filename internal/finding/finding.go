@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 )
 
 // Severity says how soon a finding needs a person.
@@ -120,7 +122,7 @@ func (f *Finding) Absorb(other Finding) {
 		if len(f.Evidence) == MaxEvidence {
 			return
 		}
-		if line = Clean(line); line != "" && !slices.Contains(f.Evidence, line) {
+		if line = redact.Text(line); line != "" && !slices.Contains(f.Evidence, line) {
 			f.Evidence = append(f.Evidence, line)
 		}
 	}
@@ -128,7 +130,7 @@ func (f *Finding) Absorb(other Finding) {
 
 func (l Labels) clean() Labels {
 	l.Cause = cmp.Or(l.Cause, Unknown)
-	l.Node, l.Subject, l.Culprit, l.Plugin = CleanName(l.Node), CleanName(l.Subject), CleanName(l.Culprit), CleanName(l.Plugin)
+	l.Node, l.Subject, l.Culprit, l.Plugin = redact.Name(l.Node), redact.Name(l.Subject), redact.Name(l.Culprit), redact.Name(l.Plugin)
 	return l
 }
 

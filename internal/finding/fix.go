@@ -3,6 +3,8 @@ package finding
 import (
 	"cmp"
 	"strings"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 )
 
 // Step is one step of a fix: what to do in words, and the command that does it.
@@ -119,7 +121,7 @@ func Fix(problem Problem, cause Cause, target Target) string {
 // Quote makes a value from a cluster one inert shell word, which no command
 // takes for an option either.
 func Quote(value string) string {
-	value = CleanName(value)
+	value = redact.Name(value)
 	if isShellWord(value) {
 		return value
 	}
@@ -130,5 +132,7 @@ func Quote(value string) string {
 }
 
 func isShellWord(value string) bool {
-	return value != "" && value[0] != '-' && value[0] != '=' && onlyAlphanumericOr(value, "_@%+=:,./-")
+	return value != "" && value[0] != '-' && value[0] != '=' && strings.Trim(value, shellWordCharacters) == ""
 }
+
+const shellWordCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-"

@@ -4,21 +4,22 @@ import (
 	"hash/maphash"
 	"slices"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // hintCache tells the Talos source what Kubernetes knows. The hints are made
 // again only when a Node or a mirror pod has changed.
 type hintCache struct {
-	nodes   []*kube.Node
-	mirrors []*kube.MirrorPod
+	nodes   []*state.KubeNode
+	mirrors []*state.MirrorPod
 	hints   []talos.NodeHint
 }
 
 var hintSeed = maphash.MakeSeed()
 
-func (h *hintCache) demand(views *kube.Snapshot, report *Report) talos.Demand {
+func (h *hintCache) demand(views *state.Kubernetes, report *Report) talos.Demand {
 	demand := talos.Demand{NoKubernetes: views == nil, KubeletLogs: map[string]bool{}}
 	for _, result := range report.results {
 		for _, node := range result.WantLogs {
@@ -30,12 +31,12 @@ func (h *hintCache) demand(views *kube.Snapshot, report *Report) talos.Demand {
 			h.nodes, h.mirrors = views.Nodes.Data, views.MirrorPods.Data
 			h.hints = nodeHints(h.nodes, h.mirrors)
 		}
-		demand.Nodes, demand.NodesFresh = h.hints, views.Nodes.Err == nil
+		demand.Nodes, demand.NodesFresh = h.hints, views.Nodes.Err() == nil
 	}
 	return demand
 }
 
-func nodeHints(nodes []*kube.Node, mirrors []*kube.MirrorPod) []talos.NodeHint {
+func nodeHints(nodes []*state.KubeNode, mirrors []*state.MirrorPod) []talos.NodeHint {
 	type mirrorState struct {
 		uid   string
 		ready bool
@@ -52,9 +53,9 @@ func nodeHints(nodes []*kube.Node, mirrors []*kube.MirrorPod) []talos.NodeHint {
 	var hints []talos.NodeHint
 	for _, node := range nodes {
 		if node.TalosVersion != "" {
-			state := nodeState{string(node.Ready), node.BootID, node.TalosVersion, node.Cordoned, mirrorStates[node.Name]}
+			seen := nodeState{string(node.Ready), node.BootID, node.TalosVersion, node.Cordoned, mirrorStates[node.Name]}
 			hints = append(hints, talos.NodeHint{
-				Name: node.Name, Addresses: node.Addresses, ControlPlane: node.ControlPlane, State: maphash.Comparable(hintSeed, state),
+				Name: node.Name, Addresses: node.Addresses, ControlPlane: node.ControlPlane, State: maphash.Comparable(hintSeed, seen),
 			})
 		}
 	}
@@ -62,7 +63,7 @@ func nodeHints(nodes []*kube.Node, mirrors []*kube.MirrorPod) []talos.NodeHint {
 }
 
 // kubeHints tells the Kubernetes source what Talos knows.
-func kubeHints(views *talos.Snapshot) kube.Hints {
+func kubeHints(views *state.Talos) kube.Hints {
 	hints := kube.Hints{ClusterEndpoint: views.ClusterEndpoint}
 	for _, node := range views.Nodes {
 		if node.ControlPlane && node.Named {

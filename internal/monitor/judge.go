@@ -9,8 +9,8 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // Judge runs the collectors on one moment of a cluster.
@@ -26,9 +26,9 @@ func Judge(cluster *collector.Cluster, collectors []collector.Collector) *Report
 		report.Checks = append(report.Checks, result.Checks...)
 		for _, entry := range result.Unchecked {
 			if _, done := cleaned[entry.Reason]; !done {
-				cleaned[entry.Reason] = finding.Clean(entry.Reason)
+				cleaned[entry.Reason] = redact.Text(entry.Reason)
 			}
-			entry.Node, entry.Reason = finding.CleanName(entry.Node), cleaned[entry.Reason]
+			entry.Node, entry.Reason = redact.Name(entry.Node), cleaned[entry.Reason]
 			unchecked[entry] = true
 		}
 		result.Findings, result.Unchecked = nil, nil
@@ -47,23 +47,23 @@ func Judge(cluster *collector.Cluster, collectors []collector.Collector) *Report
 	return report
 }
 
-func sourceStates(kubeViews *kube.Snapshot, inputs []kube.Input, talosViews *talos.Snapshot) []SourceState {
+func sourceStates(kubeViews *state.Kubernetes, inputs []state.Input, talosViews *state.Talos) []SourceState {
 	var states []SourceState
 	add := func(source, input string, freshAt time.Time, err error) {
-		state := SourceState{Source: source, Input: input, FreshAt: freshAt}
+		entry := SourceState{Source: source, Input: input, FreshAt: freshAt}
 		if err != nil {
-			state.Problem = finding.Clean(err.Error())
-			state.unread = errors.Is(err, kube.ErrNotRead) || errors.Is(err, talos.ErrNotRead)
+			entry.Problem = redact.Text(err.Error())
+			entry.unread = errors.Is(err, state.ErrNotRead)
 		}
-		states = append(states, state)
+		states = append(states, entry)
 	}
 	if talosViews != nil {
-		add("talos", "endpoints", talosViews.FreshAt, talosViews.Err)
+		add("talos", "endpoints", talosViews.FreshAt, talosViews.Err())
 	}
 	if kubeViews != nil {
 		for _, input := range inputs {
 			freshness := kubeViews.Freshness(input)
-			add("kubernetes", string(input), freshness.FreshAt, freshness.Err)
+			add("kubernetes", string(input), freshness.FreshAt, freshness.Err())
 		}
 	}
 	return states

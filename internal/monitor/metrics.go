@@ -8,9 +8,10 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
 )
 
 var (
@@ -80,7 +81,7 @@ func (r *Report) Expose(metrics chan<- prometheus.Metric, maxFindings int) {
 		_, _ = hash.WriteString(desc.Name)
 		cleaned = cleaned[:0]
 		for i, label := range labels {
-			cleaned = append(cleaned, finding.CleanName(label))
+			cleaned = append(cleaned, redact.Name(label))
 			_ = hash.WriteByte(model.SeparatorByte)
 			_, _ = hash.WriteString(cleaned[i])
 		}

@@ -12,8 +12,9 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // Defaults for the Options that are left zero.
@@ -43,7 +44,7 @@ type Options struct {
 // Monitor judges the cluster on demand. It is a prometheus.Collector.
 type Monitor struct {
 	options    Options
-	kubeInputs []kube.Input
+	kubeInputs []state.Input
 
 	mu      sync.Mutex
 	latest  *Report
@@ -133,8 +134,8 @@ func (m *Monitor) rejudge() (*Report, talos.Demand) {
 // judge makes a report, and passes on what each source needs to know from it.
 func (m *Monitor) judge() {
 	var (
-		kubeViews  *kube.Snapshot
-		talosViews *talos.Snapshot
+		kubeViews  *state.Kubernetes
+		talosViews *state.Talos
 	)
 	if m.options.Kube != nil {
 		kubeViews = m.options.Kube.Snapshot()

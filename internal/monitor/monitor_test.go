@@ -15,8 +15,8 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 func expectMetrics(t *testing.T, report *Report, maxFindings int, want string, names ...string) {
@@ -41,8 +41,9 @@ func only(names ...string) (chosen []collector.Collector) {
 }
 
 func TestBlindAndSkippedCollectors(t *testing.T) {
-	views := &kube.Snapshot{}
-	views.RBAC.Err = errors.New("Get https://me:hunter2@example.com: forbidden")
+	views := &state.Kubernetes{}
+	views.APIServices.SetErr(nil)
+	views.RBAC.SetErr(errors.New("Get https://me:hunter2@example.com: forbidden"))
 	report := Judge(collector.NewCluster(time.Now(), views, nil, config.Default()), only("etcd", "rbac", "apiservice"))
 
 	expectMetrics(t, report, 10, `
@@ -56,8 +57,8 @@ talos_health_unchecked{collector="rbac",node=""} 1
 }
 
 func TestNamesThatCollideOnceCleanedDoNotFailTheScrape(t *testing.T) {
-	views := &kube.Snapshot{}
-	views.APIServices.Data = []*kube.APIService{{Name: "a\xff"}, {Name: "a\xfe"}}
+	views := &state.Kubernetes{}
+	views.APIServices = state.Outcome([]*state.APIService{{Name: "a\xff"}, {Name: "a\xfe"}}, nil)
 	report := Judge(collector.NewCluster(time.Now(), views, nil, config.Default()), only("apiservice"))
 	exposed := prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { report.Expose(metrics, 10) })
 	if got := testutil.CollectAndCount(exposed, "talos_health_apiservice_available"); got != 1 {
@@ -122,10 +123,10 @@ func TestOnlyChangesAreLogged(t *testing.T) {
 		output bytes.Buffer
 		log    changeLog
 	)
-	starting := &Report{Sources: sourceStates(nil, nil, &talos.Snapshot{Err: talos.ErrNotRead})}
-	fresh := &Report{Sources: sourceStates(nil, nil, &talos.Snapshot{})}
+	starting := &Report{Sources: sourceStates(nil, nil, &state.Talos{})}
+	fresh := &Report{Sources: sourceStates(nil, nil, &state.Talos{})}
 	broken := missingMirror(finding.Unknown)
-	broken.Sources = sourceStates(nil, nil, &talos.Snapshot{Err: errors.New("no endpoint answers")})
+	broken.Sources = sourceStates(nil, nil, &state.Talos{Freshness: state.Outcome(0, errors.New("no endpoint answers")).Freshness})
 	for _, report := range []*Report{starting, fresh, broken, broken, fresh} {
 		log.update(slog.New(slog.NewTextHandler(&output, nil)), report)
 	}
@@ -137,15 +138,16 @@ func TestOnlyChangesAreLogged(t *testing.T) {
 }
 
 func TestHintsFollowTalosNodesAndTheirMirrors(t *testing.T) {
-	views := &kube.Snapshot{}
-	views.Nodes.Data = []*kube.Node{{Name: "cp1", TalosVersion: "v1.12.6"}, {Name: "ubuntu"}, {Name: "w1", TalosVersion: "v1.12.6"}}
-	views.MirrorPods.Data = []*kube.MirrorPod{{Node: "cp1", UID: "a"}}
+	views := &state.Kubernetes{}
+	views.Nodes.Data = []*state.KubeNode{{Name: "cp1", TalosVersion: "v1.12.6"}, {Name: "ubuntu"}, {Name: "w1", TalosVersion: "v1.12.6"}}
+	views.MirrorPods.Data = []*state.MirrorPod{{Node: "cp1", UID: "a"}}
+	views.Nodes.SetErr(nil)
 	var cache hintCache
 	demand := func() talos.Demand { return cache.demand(views, &Report{}) }
 
 	before := demand()
-	views.MirrorPods.Data = []*kube.MirrorPod{{Node: "cp1", UID: "b"}}
-	views.Nodes.Err = errors.New("stale")
+	views.MirrorPods.Data = []*state.MirrorPod{{Node: "cp1", UID: "b"}}
+	views.Nodes.SetErr(errors.New("stale"))
 	after := demand()
 	if len(after.Nodes) != 2 || after.Nodes[0].State == before.Nodes[0].State || after.Nodes[1].State != before.Nodes[1].State || !before.NodesFresh || after.NodesFresh {
 		t.Errorf("before %+v, after %+v", before, after)

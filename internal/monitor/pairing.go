@@ -4,8 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var errTwoClusters = errors.New("the talosconfig and the kubeconfig are for different clusters: no machine that answers through Talos has the address of a Kubernetes Node; " +
@@ -13,8 +12,8 @@ var errTwoClusters = errors.New("the talosconfig and the kubeconfig are for diff
 
 // describeTwoClusters catches the contexts of kubectl and talosctl having drifted
 // apart. Joined, each cluster's nodes would read as faults of the other.
-func describeTwoClusters(kubeViews *kube.Snapshot, talosViews *talos.Snapshot) bool {
-	if kubeViews == nil || talosViews == nil || kubeViews.Nodes.Err != nil || talosViews.Err != nil {
+func describeTwoClusters(kubeViews *state.Kubernetes, talosViews *state.Talos) bool {
+	if kubeViews == nil || talosViews == nil || kubeViews.Nodes.Err() != nil || talosViews.Err() != nil {
 		return false
 	}
 	// Names prove nothing: any two clusters may both have a cp1.
@@ -26,7 +25,7 @@ func describeTwoClusters(kubeViews *kube.Snapshot, talosViews *talos.Snapshot) b
 	}
 	strangeControlPlane := false
 	for _, n := range talosViews.Nodes {
-		if n.Liveness != talos.Up {
+		if n.Liveness != state.Up {
 			continue
 		}
 		if len(n.Held) == 0 || slices.ContainsFunc(n.Held, func(address string) bool { return known[address] }) {
@@ -38,6 +37,8 @@ func describeTwoClusters(kubeViews *kube.Snapshot, talosViews *talos.Snapshot) b
 }
 
 // setAside leaves Talos blind, with the reason.
-func setAside(views *talos.Snapshot) *talos.Snapshot {
-	return &talos.Snapshot{Err: errTwoClusters, FreshAt: views.FreshAt, CredentialIssued: views.CredentialIssued, CredentialExpiry: views.CredentialExpiry}
+func setAside(views *state.Talos) *state.Talos {
+	aside := &state.Talos{Freshness: views.Freshness, CredentialIssued: views.CredentialIssued, CredentialExpiry: views.CredentialExpiry}
+	aside.SetErr(errTwoClusters)
+	return aside
 }

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 )
 
 // The page's cut-offs. It says what it leaves out.
@@ -111,7 +111,7 @@ func grid(r *monitor.Report) excerpt[gridRow] {
 }
 
 // Name is the node's name, fit to show.
-func (r gridRow) Name() string { return finding.CleanName(r.Node) }
+func (r gridRow) Name() string { return redact.Name(r.Node) }
 
 // A source is the inputs of one API that are in the same state.
 type source struct {
@@ -123,7 +123,7 @@ type source struct {
 func sources(r *monitor.Report) []source {
 	var rows []source
 	for _, state := range r.Sources {
-		problem := finding.Clean(state.Problem)
+		problem := redact.Text(state.Problem)
 		i := slices.IndexFunc(rows, func(row source) bool { return row.Name == state.Source && row.Problem == problem })
 		if i < 0 {
 			i = len(rows)

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
 )
 
 var (

@@ -6,7 +6,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/controlplane"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/standin"
 )
@@ -17,7 +18,7 @@ const ExporterRole = "talos-health-exporter"
 // admitExporter grants only what the exporter says it needs, and os:reader.
 func (c *Cluster) admitExporter(ctx context.Context) (err error) {
 	name := metav1.ObjectMeta{Name: ExporterRole}
-	role := &rbacv1.ClusterRole{ObjectMeta: name, Rules: kube.Rules(kube.AllInputs)}
+	role := &rbacv1.ClusterRole{ObjectMeta: name, Rules: kube.Rules(state.KubeInputs)}
 	if _, err := c.Client.RbacV1().ClusterRoles().Create(ctx, role, metav1.CreateOptions{}); err != nil {
 		return err
 	}

@@ -17,7 +17,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/apiproxy"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/cluster"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
@@ -73,7 +74,7 @@ func revoked(l lab) {
 		_, err := l.Client.RbacV1().ClusterRoles().Update(l.t.Context(), role, metav1.UpdateOptions{})
 		l.must(err)
 	}
-	fewer := kube.Rules(kube.AllInputs)
+	fewer := kube.Rules(state.KubeInputs)
 	for i := range fewer {
 		fewer[i].Resources = slices.DeleteFunc(fewer[i].Resources, func(r string) bool { return r == "clusterrolebindings" })
 	}
@@ -81,7 +82,7 @@ func revoked(l lab) {
 	s.await(success(0, "rbac").And(success(1, "cni", "mirror_pod", "lease", "etcd", "apid")))
 	s.explains("rbac", "403 Forbidden: clusterrolebindings")
 	s.lacks("rbac_object_missing")
-	grant(kube.Rules(kube.AllInputs))
+	grant(kube.Rules(state.KubeInputs))
 	s.recovers()
 }
 
@@ -139,7 +140,7 @@ func tokenRotated(l lab) {
 
 	// A late one is blindness, and no fault of the cluster's.
 	invalidateSecond()
-	s.await(success(0, "cni", "rbac", "mirror_pod", "apiserver").And(success(1, "apid", "etcd")).And(stale(kube.RBAC)))
+	s.await(success(0, "cni", "rbac", "mirror_pod", "apiserver").And(success(1, "apid", "etcd")).And(stale(state.RBAC)))
 	s.explains("rbac", "401")
 	s.lacks("rbac_object_missing", "apiserver_ready")
 

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/apiproxy"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/cluster"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
@@ -118,7 +117,7 @@ func success(value float64, collectors ...string) exporter.Want {
 
 // stale wants those inputs blind. A collector is blind as soon as one of its inputs
 // is, and its series last until their own watches have ended too.
-func stale(inputs ...kube.Input) exporter.Want {
+func stale(inputs ...state.Input) exporter.Want {
 	want := exporter.Want{Blind: true}
 	for _, input := range inputs {
 		want.Gauges = append(want.Gauges, exporter.Gauge{Name: "source_fresh", Labels: labels{"input": string(input)}, Sum: 0})

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/standin"
 )
@@ -84,7 +85,7 @@ func TestHostileText(t *testing.T) {
 	}}))
 	for _, f := range report.Findings {
 		for _, line := range f.Evidence {
-			if len(line) > finding.MaxText {
+			if len(line) > redact.MaxText {
 				t.Errorf("%s has %d bytes of evidence in one line", f.Problem, len(line))
 			}
 		}

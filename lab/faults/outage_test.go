@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/cluster"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/scenario"
@@ -33,7 +33,7 @@ var apiServerAway = findings{
 func (s subject) blindToKubernetes(besides exporter.Want) {
 	s.lab.t.Helper()
 	s.awaitAmongTruths(success(0, "mirror_pod", "cni", "rbac", "lease", "webhook", "apiservice", "addon").
-		And(stale(kube.Nodes, kube.MirrorPods, kube.RBAC, kube.AddonPods, kube.Leases)).
+		And(stale(state.Nodes, state.MirrorPods, state.RBAC, state.AddonPods, state.Leases)).
 		And(exporter.Want{Gauges: gauges{{Name: "apid_up", Sum: float64(len(s.lab.Nodes()))}}}).And(besides))
 	s.lacks("mirror_pod_mismatch", "mirror_pod_at_risk", "rbac_object_missing", "cni_agent_ready", "lease_renewed", "node_ready")
 }

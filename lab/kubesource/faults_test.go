@@ -6,29 +6,30 @@ import (
 	"testing"
 	"time"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/controlplane"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/loopback"
 )
 
-func (s *source) awaitBlindNodes(reason string) *kube.Snapshot {
+func (s *source) awaitBlindNodes(reason string) *state.Kubernetes {
 	s.t.Helper()
-	return s.await("Nodes are blind because of "+reason, func(snapshot *kube.Snapshot) bool {
-		return snapshot.Nodes.Err != nil && strings.Contains(snapshot.Nodes.Err.Error(), reason)
+	return s.await("Nodes are blind because of "+reason, func(snapshot *state.Kubernetes) bool {
+		return snapshot.Nodes.Err() != nil && strings.Contains(snapshot.Nodes.Err().Error(), reason)
 	})
 }
 
 func (s *source) awaitNewNode(name string) {
 	s.t.Helper()
 	addNode(s.t, name)
-	s.await("a new Node shows", func(snapshot *kube.Snapshot) bool {
-		return snapshot.Nodes.Err == nil && nodeNamed(snapshot, name) != nil
+	s.await("a new Node shows", func(snapshot *state.Kubernetes) bool {
+		return snapshot.Nodes.Err() == nil && nodeNamed(snapshot, name) != nil
 	})
 }
 
 func TestFrozenServer(t *testing.T) {
 	addNode(t, "before")
-	options := quick(kube.Nodes, kube.APIServers)
+	options := quick(state.Nodes, state.APIServers)
 	options.Timeout = time.Second
 	s := start(t, cp.APIServer.URL(), options)
 	s.awaitFresh()
@@ -39,7 +40,7 @@ func TestFrozenServer(t *testing.T) {
 	if nodeNamed(snapshot, "before") == nil {
 		t.Error("the last known Nodes were dropped")
 	}
-	if probes := snapshot.APIServers; probes.Err != nil || probes.Data.Configured.Err == nil || !probes.Data.Configured.EverAnswered {
+	if probes := snapshot.APIServers; probes.Err() != nil || probes.Data.Configured.Err == nil || !probes.Data.Configured.EverAnswered {
 		t.Errorf("a dead server is a result, not blindness: got %+v", probes)
 	}
 	check(t, cp.APIServer.Process().Thaw())
@@ -47,12 +48,12 @@ func TestFrozenServer(t *testing.T) {
 }
 
 func TestServerWithoutEtcd(t *testing.T) {
-	s := start(t, cp.APIServer.URL(), quick(kube.Nodes, kube.APIServers))
+	s := start(t, cp.APIServer.URL(), quick(state.Nodes, state.APIServers))
 	etcd := cp.Etcd.Members()[0].Process()
 	check(t, etcd.Freeze())
 	defer func() { check(t, etcd.Thaw()) }()
 	s.awaitBlindNodes("cannot read from etcd")
-	s.await("the failing check is named", func(snapshot *kube.Snapshot) bool {
+	s.await("the failing check is named", func(snapshot *state.Kubernetes) bool {
 		return slices.Contains(snapshot.APIServers.Data.Configured.FailingChecks, "etcd")
 	})
 	check(t, etcd.Thaw())
@@ -62,12 +63,12 @@ func TestServerWithoutEtcd(t *testing.T) {
 
 func TestRestartAfterCompaction(t *testing.T) {
 	addNode(t, "kept")
-	s := start(t, cp.APIServer.URL(), quick(kube.AllInputs...))
+	s := start(t, cp.APIServer.URL(), quick(state.KubeInputs...))
 	cp.APIServer.Process().Kill()
 	s.awaitBlindNodes("connection refused")
 	check(t, cp.Etcd.Compact(t.Context()))
 	check(t, cp.APIServer.Start(t.Context()))
-	s.await("every view is fresh", func(snapshot *kube.Snapshot) bool {
+	s.await("every view is fresh", func(snapshot *state.Kubernetes) bool {
 		if nodeNamed(snapshot, "kept") == nil {
 			t.Fatal("a Node vanished during the relist")
 		}
@@ -90,7 +91,7 @@ func TestFailover(t *testing.T) {
 	addNode(t, "alive", alive.From.Addr())
 	addNode(t, "dead", dead)
 	advertise(t, controlplane.APIServerPort, alive.From.Addr())
-	s := start(t, "https://"+vip.From.String(), quick(kube.Nodes, kube.APIServers))
+	s := start(t, "https://"+vip.From.String(), quick(state.Nodes, state.APIServers))
 
 	instances := s.Snapshot().APIServers.Data.Instances
 	if len(instances) != 2 || instances[0].Node != "alive" || !instances[0].Ready || instances[0].CertificateExpiry.IsZero() ||
@@ -105,23 +106,23 @@ func TestFailover(t *testing.T) {
 
 	vip.Stop()
 	s.awaitNewNode("seen-through-an-instance")
-	s.await("the endpoint is down", func(snapshot *kube.Snapshot) bool { return snapshot.APIServers.Data.Endpoint.Err != nil })
+	s.await("the endpoint is down", func(snapshot *state.Kubernetes) bool { return snapshot.APIServers.Data.Endpoint.Err != nil })
 	check(t, vip.Start())
 	alive.Stop()
 	s.awaitNewNode("seen-through-the-vip")
 
 	check(t, cp.Client.CoreV1().Nodes().Delete(t.Context(), "dead", remove))
-	s.await("the instance goes with its Node", func(snapshot *kube.Snapshot) bool { return len(snapshot.APIServers.Data.Instances) == 1 })
+	s.await("the instance goes with its Node", func(snapshot *state.Kubernetes) bool { return len(snapshot.APIServers.Data.Instances) == 1 })
 }
 
 func TestPermissionRevoked(t *testing.T) {
 	t.Parallel()
-	options := quick(kube.Nodes, kube.Leases)
+	options := quick(state.Nodes, state.Leases)
 	options.ProbeInterval = 50 * time.Millisecond
 	s := start(t, cp.APIServer.URL(), options)
-	grant(t, kube.Rules([]kube.Input{kube.Leases}))
-	if snapshot := s.awaitBlindNodes("403 Forbidden"); snapshot.Leases.Err != nil {
-		t.Errorf("Leases went blind too: %v", snapshot.Leases.Err)
+	grant(t, kube.Rules([]state.Input{state.Leases}))
+	if snapshot := s.awaitBlindNodes("403 Forbidden"); snapshot.Leases.Err() != nil {
+		t.Errorf("Leases went blind too: %v", snapshot.Leases.Err())
 	}
 	grant(t, kube.Rules(options.Inputs))
 	s.awaitNewNode("after-restoring")

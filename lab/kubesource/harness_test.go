@@ -13,7 +13,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/controlplane"
 )
 
@@ -92,7 +93,7 @@ func grant(t *testing.T, rules []rbacv1.PolicyRule) {
 type source struct {
 	*kube.Source
 	t      *testing.T
-	inputs []kube.Input
+	inputs []state.Input
 }
 
 // start runs a source, with exactly the permissions that it asks for, until it has settled.
@@ -114,12 +115,12 @@ func start(t *testing.T, server string, options kube.Options) *source {
 	return s
 }
 
-func quick(inputs ...kube.Input) kube.Options {
+func quick(inputs ...state.Input) kube.Options {
 	return kube.Options{Inputs: inputs, ProbeInterval: 200 * time.Millisecond, MetricsInterval: 300 * time.Millisecond, Timeout: 3 * time.Second}
 }
 
 // await returns the first snapshot that is as wanted.
-func (s *source) await(what string, wanted func(*kube.Snapshot) bool) (snapshot *kube.Snapshot) {
+func (s *source) await(what string, wanted func(*state.Kubernetes) bool) (snapshot *state.Kubernetes) {
 	s.t.Helper()
 	eventually(s.t, what, func() bool {
 		snapshot = s.Snapshot()
@@ -129,18 +130,18 @@ func (s *source) await(what string, wanted func(*kube.Snapshot) bool) (snapshot 
 }
 
 // blind lists the errors of the source's views.
-func (s *source) blind(snapshot *kube.Snapshot) (errs []string) {
+func (s *source) blind(snapshot *state.Kubernetes) (errs []string) {
 	for _, input := range s.inputs {
-		if err := snapshot.Freshness(input).Err; err != nil {
+		if err := snapshot.Freshness(input).Err(); err != nil {
 			errs = append(errs, fmt.Sprintf("%s: %v", input, err))
 		}
 	}
 	return errs
 }
 
-func (s *source) awaitFresh() *kube.Snapshot {
+func (s *source) awaitFresh() *state.Kubernetes {
 	s.t.Helper()
-	return s.await("every view is fresh", func(snapshot *kube.Snapshot) bool { return s.blind(snapshot) == nil })
+	return s.await("every view is fresh", func(snapshot *state.Kubernetes) bool { return s.blind(snapshot) == nil })
 }
 
 // counted sums the series of one of the source's counters that have this label value.

@@ -11,7 +11,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // addNode makes a worker, or a Talos control-plane node if it has an address.
@@ -28,8 +28,8 @@ func addNode(t *testing.T, name string, addresses ...netip.Addr) {
 	t.Cleanup(func() { _ = cp.Client.CoreV1().Nodes().Delete(context.Background(), name, remove) })
 }
 
-func nodeNamed(snapshot *kube.Snapshot, name string) *kube.Node {
-	return find(snapshot.Nodes.Data, func(node *kube.Node) bool { return node.Name == name })
+func nodeNamed(snapshot *state.Kubernetes, name string) *state.KubeNode {
+	return find(snapshot.Nodes.Data, func(node *state.KubeNode) bool { return node.Name == name })
 }
 
 // addNamespace makes a namespace named after the test, in which pods can be created.

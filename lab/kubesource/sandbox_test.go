@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 const (
@@ -18,10 +18,10 @@ const (
 
 type verdict struct {
 	cause finding.Cause
-	wait  kube.Wait
+	wait  state.Wait
 }
 
-func verdicts(snapshot *kube.Snapshot, namespace string) map[string]verdict {
+func verdicts(snapshot *state.Kubernetes, namespace string) map[string]verdict {
 	all := map[string]verdict{}
 	for _, pod := range snapshot.StuckPods.Data {
 		v := verdict{wait: pod.Wait}
@@ -52,15 +52,15 @@ func TestStuckPods(t *testing.T) {
 	addEvent(t, pulling, "Pulling", "Pulling a large image", time.Minute)
 	must(cp.Client.CoreV1().Pods(namespace).Create(t.Context(), newPod(namespace, "unscheduled", ""), create))(t)
 
-	options := quick(kube.StuckPods, kube.SandboxEvents)
+	options := quick(state.StuckPods, state.SandboxEvents)
 	options.Timeout = 30 * time.Second
 	s := start(t, cp.APIServer.URL(), options)
 	want := map[string]verdict{
 		"failing":         {cause: finding.FlannelSubnetEnvMissing},
 		"kept-ip":         {cause: finding.FlannelSubnetEnvMissing},
-		"failed-long-ago": {wait: kube.NothingShown},
-		"mounting":        {wait: kube.WaitsForVolume},
-		"pulling":         {wait: kube.WaitsForImage},
+		"failed-long-ago": {wait: state.NothingShown},
+		"mounting":        {wait: state.WaitsForVolume},
+		"pulling":         {wait: state.WaitsForImage},
 	}
 	if got := verdicts(s.Snapshot(), namespace); !maps.Equal(got, want) {
 		t.Fatalf("once settled:\n got %+v\nwant %+v", got, want)
@@ -70,16 +70,16 @@ func TestStuckPods(t *testing.T) {
 	must(cp.Client.CoreV1().Events(namespace).Update(t.Context(), event, update))(t)
 	check(t, cp.Client.CoreV1().Events(namespace).Delete(t.Context(), event.Name, remove))
 	addEvent(t, failing, sandboxFailed, "(combined from similar events): "+noSubnet, 0)
-	s.await("only the four failures since start-up are counted", func(snapshot *kube.Snapshot) bool {
+	s.await("only the four failures since start-up are counted", func(snapshot *state.Kubernetes) bool {
 		counts := snapshot.SandboxEvents.Data
-		return len(counts) == 1 && counts[0] == kube.SandboxFailureCount{Node: "rebooted", Plugin: "flannel", Cause: finding.FlannelSubnetEnvMissing, Count: 4}
+		return len(counts) == 1 && counts[0] == state.SandboxFailureCount{Node: "rebooted", Plugin: "flannel", Cause: finding.FlannelSubnetEnvMissing, Count: 4}
 	})
 
 	setSandbox(t, failing, corev1.ConditionTrue, "10.0.0.5")
 	setSandbox(t, keptIP, corev1.ConditionTrue, "10.0.0.6")
-	s.await("both recover", func(snapshot *kube.Snapshot) bool {
-		return find(snapshot.StuckPods.Data, func(pod *kube.StuckPod) bool { return pod.Failure != nil }) == nil
+	s.await("both recover", func(snapshot *state.Kubernetes) bool {
+		return find(snapshot.StuckPods.Data, func(pod *state.StuckPod) bool { return pod.Failure != nil }) == nil
 	})
 	check(t, cp.Client.CoreV1().Nodes().Delete(t.Context(), "rebooted", remove))
-	s.await("the counts go with the Node", func(snapshot *kube.Snapshot) bool { return len(snapshot.SandboxEvents.Data) == 0 })
+	s.await("the counts go with the Node", func(snapshot *state.Kubernetes) bool { return len(snapshot.SandboxEvents.Data) == 0 })
 }

@@ -11,13 +11,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 func TestEachInputHasThePermissionsItNeeds(t *testing.T) {
-	for _, input := range kube.AllInputs {
+	for _, input := range state.KubeInputs {
 		t.Run(string(input), func(t *testing.T) {
-			s := start(t, cp.APIServer.URL(), kube.Options{Inputs: []kube.Input{input}, Timeout: time.Minute})
+			s := start(t, cp.APIServer.URL(), kube.Options{Inputs: []state.Input{input}, Timeout: time.Minute})
 			if errs := s.blind(s.Snapshot()); errs != nil {
 				t.Errorf("blind once settled: %v", errs)
 			}
@@ -66,8 +67,8 @@ func TestViews(t *testing.T) {
 		"spec": {"group": "gauges.example.com", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 100,
 		"service": {"namespace": "default", "name": "gauges"}}}`)).Do(ctx).Error())
 
-	options := quick(kube.AllInputs...)
-	options.Leases = []kube.LeaseKey{{Namespace: namespace, Name: "leader"}}
+	options := quick(state.KubeInputs...)
+	options.Leases = []state.LeaseKey{{Namespace: namespace, Name: "leader"}}
 	s := start(t, cp.APIServer.URL(), options)
 	got := s.awaitFresh()
 	expect := func(what string, ok bool, value any) {
@@ -85,10 +86,10 @@ func TestViews(t *testing.T) {
 	expect("only the mirror", len(mirrors) == 1 && mirrors[0].StaticPod == "haproxy" && mirrors[0].Pod.Annotations["talos.dev/config-version"] == "7", mirrors)
 	expect("no environment value", len(mirrors) == 1 && !strings.Contains(mirrors[0].Pod.String(), "planted"), mirrors)
 	pods := got.AddonPods.Data
-	expect("each flannel pod once", len(pods) == 2 && pods[0].Name == "by-app" && pods[1].Name == "by-both" && pods[0].Addon == kube.Flannel, pods)
+	expect("each flannel pod once", len(pods) == 2 && pods[0].Name == "by-app" && pods[1].Name == "by-both" && pods[0].Addon == state.Flannel, pods)
 	sets := got.Workloads.Data
-	expect("workload", len(sets) == 1 && sets[0].Addon == kube.Calico && sets[0].Selector == "k8s-app=canal", sets)
-	role := got.RBAC.Data[kube.RBACKey{Kind: "ClusterRole", Name: "system:kube-scheduler"}]
+	expect("workload", len(sets) == 1 && sets[0].Addon == state.Calico && sets[0].Selector == "k8s-app=canal", sets)
+	role := got.RBAC.Data[state.RBACKey{Kind: "ClusterRole", Name: "system:kube-scheduler"}]
 	expect("stock role", role != nil && role.Stock && !role.Frozen && len(role.Rules) > 0, role)
 	expect("kubeadm", got.Kubeadm.Data != nil && got.Kubeadm.Data.KubernetesVersion == "v1.34.3", got.Kubeadm.Data)
 	endpoint := got.APIServers.Data.Endpoint
@@ -96,8 +97,8 @@ func TestViews(t *testing.T) {
 	policies := got.Policies.Data
 	expect("policies", len(policies.PriorityClasses) == 2 && len(policies.Namespaces) >= 5, policies)
 
-	leader := func(snapshot *kube.Snapshot) *kube.Lease {
-		return find(snapshot.Leases.Data, func(l *kube.Lease) bool { return l.Name == "leader" })
+	leader := func(snapshot *state.Kubernetes) *state.Lease {
+		return find(snapshot.Leases.Data, func(l *state.Lease) bool { return l.Name == "leader" })
 	}
 	if l := leader(got); l == nil || l.Silence < 59*time.Minute {
 		t.Fatalf("want a lease that has been silent for an hour, got %+v", l)
@@ -106,16 +107,18 @@ func TestViews(t *testing.T) {
 	lease.Spec.HolderIdentity, lease.Spec.LeaseTransitions = new("b"), new(int32(1))
 	lease.Spec.RenewTime = new(metav1.NewMicroTime(time.Now().Add(-30 * time.Minute)))
 	must(cp.Client.CoordinationV1().Leases(namespace).Update(ctx, lease, update))(t)
-	s.await("the lease changes hands", func(snapshot *kube.Snapshot) bool {
+	s.await("the lease changes hands", func(snapshot *state.Kubernetes) bool {
 		l := leader(snapshot)
 		return l.Holder == "b" && l.RecentTransitions == 1 && l.Silence < time.Minute
 	})
-	s.await("the aggregated API is unavailable", func(snapshot *kube.Snapshot) bool {
+	s.await("the aggregated API is unavailable", func(snapshot *state.Kubernetes) bool {
 		services := snapshot.APIServices.Data
 		return len(services) == 1 && !services[0].Available && services[0].Reason == "ServiceNotFound" && services[0].ServiceName == "gauges"
 	})
 
 	cordoned := time.Now().Add(-time.Second)
 	must(cp.Client.CoreV1().Nodes().Patch(ctx, "viewed", "application/merge-patch+json", []byte(`{"spec":{"unschedulable":true}}`), metav1.PatchOptions{}))(t)
-	s.await("the node is cordoned", func(snapshot *kube.Snapshot) bool { return nodeNamed(snapshot, "viewed").CordonedSince.After(cordoned) })
+	s.await("the node is cordoned", func(snapshot *state.Kubernetes) bool {
+		return nodeNamed(snapshot, "viewed").CordonedSince.After(cordoned)
+	})
 }

@@ -9,7 +9,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // addWebhook intercepts new ConfigMaps in the test's namespace.
@@ -35,13 +35,13 @@ func TestWebhookBackend(t *testing.T) {
 	const name = "backend.example.com"
 	ctx, namespace := t.Context(), addNamespace(t)
 	addWebhook(t, name, admissionregistrationv1.Ignore)
-	s := start(t, cp.APIServer.URL(), quick(kube.Webhooks))
-	backendIs := func(want kube.Backend) func(*kube.Snapshot) bool {
-		return func(snapshot *kube.Snapshot) bool {
-			return find(snapshot.Webhooks.Data, func(hook *kube.Webhook) bool { return hook.Name == name && hook.Backend == want }) != nil
+	s := start(t, cp.APIServer.URL(), quick(state.Webhooks))
+	backendIs := func(want state.Backend) func(*state.Kubernetes) bool {
+		return func(snapshot *state.Kubernetes) bool {
+			return find(snapshot.Webhooks.Data, func(hook *state.Webhook) bool { return hook.Name == name && hook.Backend == want }) != nil
 		}
 	}
-	if !backendIs(kube.ServiceMissing)(s.Snapshot()) {
+	if !backendIs(state.ServiceMissing)(s.Snapshot()) {
 		t.Fatal("the missing Service was not known once settled")
 	}
 
@@ -49,28 +49,28 @@ func TestWebhookBackend(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Name: "hook"},
 		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Name: "https", Port: 8443}}},
 	}, create))(t)
-	s.await("the port is missing", backendIs(kube.PortMissing))
+	s.await("the port is missing", backendIs(state.PortMissing))
 	service.Spec.Ports[0].Port = 443
 	must(cp.Client.CoreV1().Services(namespace).Update(ctx, service, update))(t)
-	s.await("no endpoint is ready", backendIs(kube.NoReadyEndpoint))
+	s.await("no endpoint is ready", backendIs(state.NoReadyEndpoint))
 	check(t, cp.StoreEndpointSlice(ctx, discoveryv1.EndpointSlice{
 		ObjectMeta:  metav1.ObjectMeta{Namespace: namespace, Name: "hook-1", Labels: map[string]string{discoveryv1.LabelServiceName: "hook"}},
 		AddressType: discoveryv1.AddressTypeIPv4,
 		Ports:       []discoveryv1.EndpointPort{{Name: new("https"), Port: new(int32(9443))}},
 		Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{cp.Network.Addr(120).String()}}},
 	}))
-	s.await("the backend is ready", backendIs(kube.BackendReady))
+	s.await("the backend is ready", backendIs(state.BackendReady))
 }
 
 func TestServerMetrics(t *testing.T) {
 	t.Parallel()
 	namespace := addNamespace(t)
-	options := quick(kube.APIServerCounts)
+	options := quick(state.APIServerCounts)
 	options.SlowWrite = 700 * time.Millisecond
 	s := start(t, cp.APIServer.URL(), options)
 	addWebhook(t, "open.example.com", admissionregistrationv1.Ignore)
 	addWebhook(t, "closed.example.com", admissionregistrationv1.Fail)
-	got := s.await("failed calls are counted", func(snapshot *kube.Snapshot) bool {
+	got := s.await("failed calls are counted", func(snapshot *state.Kubernetes) bool {
 		// Once the webhooks are in force, this is refused.
 		_, _ = cp.Client.CoreV1().ConfigMaps(namespace).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "c"}}, create)
 		hooks := snapshot.APIServerCounts.Data[0].Webhooks

@@ -9,7 +9,8 @@ import (
 
 	"github.com/siderolabs/talos/pkg/machinery/role"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/standin"
 )
 
@@ -27,14 +28,14 @@ func TestFailureOfANodeOrAnEndpointTouchesNoOther(t *testing.T) {
 
 			l.setAPID(fault, "cp1", "w2")
 			l.awaitSummary("cp1:down cp2 cp3 w1 w2:down")
-			s := l.await("the endpoint to fail", func(s *talos.Snapshot) bool { return s.Endpoints[0].Err != nil })
+			s := l.await("the endpoint to fail", func(s *state.Talos) bool { return s.Endpoints[0].Err != nil })
 			if w2 := find(s, "w2"); w2.DownSince.IsZero() || w2.Err == nil || len(w2.Services.Data) == 0 {
 				t.Errorf("w2 lacks its reason, its time or what was last known: %+v", w2)
 			}
 
 			l.setAPID(standin.APIDUp, "cp1", "w2")
 			l.awaitSummary(allUp)
-			l.await("the endpoint to return", func(s *talos.Snapshot) bool { return s.Endpoints[0].Err == nil })
+			l.await("the endpoint to return", func(s *state.Talos) bool { return s.Endpoints[0].Err == nil })
 		})
 	}
 }
@@ -53,7 +54,7 @@ func TestSettlesWithTheOnlyEndpointFrozen(t *testing.T) {
 
 	l.setAPID(standin.APIDUp, "cp1")
 	l.awaitSummary(allUp)
-	l.await("the fallbacks to go", func(s *talos.Snapshot) bool { return len(s.Endpoints) == 1 })
+	l.await("the fallbacks to go", func(s *state.Talos) bool { return len(s.Endpoints) == 1 })
 }
 
 func TestAFlappingEndpointDownsNoWorker(t *testing.T) {
@@ -66,7 +67,7 @@ func TestAFlappingEndpointDownsNoWorker(t *testing.T) {
 
 	watch := func(period time.Duration) {
 		until := time.Now().Add(period)
-		l.await("time to pass", func(s *talos.Snapshot) bool {
+		l.await("time to pass", func(s *state.Talos) bool {
 			if got := summary(s); strings.Contains(got, "w1:down") || strings.Contains(got, "w2:down") {
 				t.Fatal(got, find(s, "w1").Err, find(s, "w2").Err)
 			}
@@ -92,7 +93,7 @@ func TestBlindWhileNoEndpointAnswers(t *testing.T) {
 	wantSummary(t, l.start(demand), allBlind)
 
 	l.setAPID(standin.APIDUp, "cp1", "cp2", "cp3")
-	l.await("sight", func(s *talos.Snapshot) bool { return summary(s) == allUp })
+	l.await("sight", func(s *state.Talos) bool { return summary(s) == allUp })
 
 	l.setAPID(standin.APIDFrozen, "cp1", "cp2", "cp3")
 	l.awaitSummary(allBlind)
@@ -106,7 +107,7 @@ func TestAWorkerServesOnlyItself(t *testing.T) {
 	l := newLab(t, nil)
 	s := l.start(l.kubernetes(), func(o *talos.Options) { o.Endpoints = []string{l.address("w1")} })
 	wantSummary(t, s, "cp1:unchecked cp2:unchecked cp3:unchecked w1 w2:unchecked")
-	if err := find(s, "cp1").Err; !errors.Is(err, talos.ErrDenied) {
+	if err := find(s, "cp1").Err; !errors.Is(err, state.ErrDenied) {
 		t.Errorf("got %v, want ErrDenied", err)
 	}
 
@@ -135,7 +136,7 @@ func TestTheTalosconfigComesExpiresAndIsRotated(t *testing.T) {
 	must(t, os.Remove(l.path))
 	blindWith := func(text string) {
 		t.Helper()
-		s := l.await(text, func(s *talos.Snapshot) bool { return s.Err != nil && strings.Contains(s.Err.Error(), text) })
+		s := l.await(text, func(s *state.Talos) bool { return s.Err() != nil && strings.Contains(s.Err().Error(), text) })
 		wantSummary(t, s, allBlind)
 	}
 	l.start(l.kubernetes())
@@ -154,7 +155,7 @@ func TestTheTalosconfigComesExpiresAndIsRotated(t *testing.T) {
 	l.awaitSummary(allUp)
 
 	text := l.writeTalosconfig(standin.Credential{Lifetime: 6 * time.Hour})
-	l.await("the new expiry", func(s *talos.Snapshot) bool {
+	l.await("the new expiry", func(s *state.Talos) bool {
 		wantSummary(t, s, allUp)
 		return time.Until(s.CredentialExpiry) > 5*time.Hour
 	})

@@ -11,7 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/loopback"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/standin"
 )
@@ -95,10 +96,10 @@ func (l *lab) addresses(hosts ...byte) []netip.Addr {
 
 func (l *lab) address(name string) string { return l.Node(name).Address().String() }
 
-func (l *lab) setAPID(state standin.APIDState, names ...string) {
+func (l *lab) setAPID(apid standin.APIDState, names ...string) {
 	l.Helper()
 	for _, name := range names {
-		must(l, l.Node(name).SetAPID(state))
+		must(l, l.Node(name).SetAPID(apid))
 	}
 }
 
@@ -126,10 +127,10 @@ func (l *lab) kubernetes(logs ...string) talos.Demand {
 	return demand
 }
 
-var withoutEtcd = slices.DeleteFunc(slices.Clone(talos.AllInputs), func(input talos.Input) bool { return input == talos.EtcdMembers })
+var withoutEtcd = slices.DeleteFunc(slices.Clone(state.TalosInputs), func(input state.Input) bool { return input == state.EtcdMembers })
 
 // start runs a source until the test ends, and returns what it settles on.
-func (l *lab) start(demand talos.Demand, changes ...func(*talos.Options)) *talos.Snapshot {
+func (l *lab) start(demand talos.Demand, changes ...func(*talos.Options)) *state.Talos {
 	l.Helper()
 	opts := talos.Options{Talosconfig: l.path, Inputs: withoutEtcd, Interval: interval, SlowInterval: time.Hour, Timeout: timeout}
 	opts.IgnoredControllers = []string{"runtime.KernelParamSpecController", "runtime.KmsgLogDeliveryController"}
@@ -147,7 +148,7 @@ func (l *lab) start(demand talos.Demand, changes ...func(*talos.Options)) *talos
 	return l.settle()
 }
 
-func (l *lab) settle() *talos.Snapshot {
+func (l *lab) settle() *state.Talos {
 	l.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
 	defer cancel()
@@ -157,7 +158,7 @@ func (l *lab) settle() *talos.Snapshot {
 	return l.Snapshot()
 }
 
-func (l *lab) await(what string, holds func(*talos.Snapshot) bool) *talos.Snapshot {
+func (l *lab) await(what string, holds func(*state.Talos) bool) *state.Talos {
 	l.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
 		snapshot := l.Snapshot()
@@ -165,24 +166,24 @@ func (l *lab) await(what string, holds func(*talos.Snapshot) bool) *talos.Snapsh
 			return snapshot
 		}
 		if time.Now().After(deadline) {
-			l.Fatalf("waited in vain for %s, at %s (%v)", what, summary(snapshot), snapshot.Err)
+			l.Fatalf("waited in vain for %s, at %s (%v)", what, summary(snapshot), snapshot.Err())
 		}
 	}
 }
 
-func (l *lab) awaitNode(name, what string, holds func(*talos.Node) bool) *talos.Node {
+func (l *lab) awaitNode(name, what string, holds func(*state.TalosNode) bool) *state.TalosNode {
 	l.Helper()
-	return find(l.await(name+": "+what, func(s *talos.Snapshot) bool { return holds(find(s, name)) }), name)
+	return find(l.await(name+": "+what, func(s *state.Talos) bool { return holds(find(s, name)) }), name)
 }
 
 // awaitSummary also fails if a node is Down on the way that is not so at the end,
 // and was not at the start.
-func (l *lab) awaitSummary(want string) *talos.Snapshot {
+func (l *lab) awaitSummary(want string) *state.Talos {
 	l.Helper()
 	allowed := strings.Fields(want + " " + summary(l.Snapshot()))
-	return l.await(want, func(s *talos.Snapshot) bool {
+	return l.await(want, func(s *state.Talos) bool {
 		for _, n := range s.Nodes {
-			if n.Liveness == talos.Down && !slices.Contains(allowed, n.Name+":down") && l.Node(n.Name) != nil {
+			if n.Liveness == state.Down && !slices.Contains(allowed, n.Name+":down") && l.Node(n.Name) != nil {
 				l.Fatalf("%s is down on the way to %s: %v", n.Name, want, n.Err)
 			}
 		}
@@ -195,39 +196,39 @@ func (l *lab) awaitSummary(want string) *talos.Snapshot {
 func (l *lab) holds(want string) {
 	l.Helper()
 	until := time.Now().Add(3 * interval)
-	l.await("further polls", func(s *talos.Snapshot) bool {
+	l.await("further polls", func(s *state.Talos) bool {
 		wantSummary(l, s, want)
-		return !slices.ContainsFunc(s.Nodes, func(n *talos.Node) bool { return n.PolledAt.Before(until) })
+		return !slices.ContainsFunc(s.Nodes, func(n *state.TalosNode) bool { return n.PolledAt.Before(until) })
 	})
 }
 
-func wantSummary(t testing.TB, s *talos.Snapshot, want string) {
+func wantSummary(t testing.TB, s *state.Talos, want string) {
 	t.Helper()
 	if got := summary(s); got != want {
 		for _, n := range s.Nodes {
 			t.Log(n.Name, n.Err)
 		}
-		t.Fatalf("got %q (%v), want %q", got, s.Err, want)
+		t.Fatalf("got %q (%v), want %q", got, s.Err(), want)
 	}
 }
 
 const allUp = "cp1 cp2 cp3 w1 w2"
 
-func summary(s *talos.Snapshot) string {
+func summary(s *state.Talos) string {
 	var words []string
-	if s.Err != nil {
+	if s.Err() != nil {
 		words = append(words, "blind")
 	}
 	for _, n := range s.Nodes {
-		words = append(words, n.Name+map[talos.Liveness]string{talos.Down: ":down", talos.Unchecked: ":unchecked"}[n.Liveness])
+		words = append(words, n.Name+map[state.Liveness]string{state.Down: ":down", state.Unchecked: ":unchecked"}[n.Liveness])
 	}
 	return strings.Join(words, " ")
 }
 
 // find returns an empty node if there is none by that name.
-func find(s *talos.Snapshot, name string) *talos.Node {
-	if i := slices.IndexFunc(s.Nodes, func(n *talos.Node) bool { return n.Name == name }); i >= 0 {
+func find(s *state.Talos, name string) *state.TalosNode {
+	if i := slices.IndexFunc(s.Nodes, func(n *state.TalosNode) bool { return n.Name == name }); i >= 0 {
 		return s.Nodes[i]
 	}
-	return &talos.Node{}
+	return &state.TalosNode{}
 }

@@ -5,7 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/standin"
 )
 
@@ -34,7 +35,7 @@ func TestOtherAddressesAreTried(t *testing.T) {
 	demand := l.kubernetes()
 	demand.Nodes[3].Addresses = []string{l.network.Addr(spareHost).String(), l.address("w1")}
 	wantSummary(t, l.start(demand), allUp)
-	l.awaitNode("w1", "the address that works", func(n *talos.Node) bool { return n.Address == l.address("w1") })
+	l.awaitNode("w1", "the address that works", func(n *state.TalosNode) bool { return n.Address == l.address("w1") })
 }
 
 func TestAVIPIsNoNodeAndNoAddress(t *testing.T) {
@@ -50,7 +51,7 @@ func TestAVIPIsNoNodeAndNoAddress(t *testing.T) {
 				config.Endpoint = "https://" + config.VIP.String() + ":6443"
 			})
 			vip := l.network.Addr(vipHost).String()
-			check := func(s *talos.Snapshot) {
+			check := func(s *state.Talos) {
 				t.Helper()
 				for _, n := range s.Nodes {
 					if n.Address != l.address(n.Name) || slices.Contains(n.Addresses, vip) {
@@ -70,7 +71,7 @@ func TestAVIPIsNoNodeAndNoAddress(t *testing.T) {
 			check(l.awaitSummary("cp1:down cp2 cp3 w1 w2"))
 
 			must(t, l.MoveVIP(""))
-			l.await("a fallback", func(s *talos.Snapshot) bool {
+			l.await("a fallback", func(s *state.Talos) bool {
 				return len(s.Endpoints) == 3 && summary(s) == "cp1:down cp2 cp3 w1 w2"
 			})
 			check(l.Snapshot())
@@ -90,12 +91,12 @@ func TestAReplacementInheritsNothing(t *testing.T) {
 
 	_, err := l.ReplaceNode(standin.NodeConfig{Name: "w1", Addresses: l.addresses(workerHosts), Version: "v1.13.2", MemoryBytes: 1 << 30})
 	must(t, err)
-	l.awaitNode("w1", "the new machine", func(n *talos.Node) bool {
+	l.awaitNode("w1", "the new machine", func(n *state.TalosNode) bool {
 		isNew := n.Version.Data.Tag == "v1.13.2"
 		if isNew && (n.KubeletLog.Data.RejectedPodList != nil || len(n.Diagnostics.Data) > 0 || n.MemoryBytes.Data > 1<<30) {
 			t.Fatalf("the new machine has the old one's data: %+v", n)
 		}
-		return isNew && n.MemoryBytes.Err == nil && n.KubeletLog.Err == nil
+		return isNew && n.MemoryBytes.Err() == nil && n.KubeletLog.Err() == nil
 	})
 }
 
@@ -107,7 +108,7 @@ func TestAReusedAddressDoesNotKeepTheOldNodeUp(t *testing.T) {
 	l.add(standin.NodeConfig{Name: "w3", Addresses: l.addresses(workerHosts), Version: "v1.13.2"})
 
 	l.awaitSummary("cp1 cp2 cp3 w1:down w2 w3")
-	w1 := l.awaitNode("w1", "to lose its address", func(n *talos.Node) bool { return len(n.Addresses) == 0 })
+	w1 := l.awaitNode("w1", "to lose its address", func(n *state.TalosNode) bool { return len(n.Addresses) == 0 })
 	if w1.Version.Data.Tag == "v1.13.2" || !strings.Contains(w1.Err.Error(), "w3") {
 		t.Errorf("got %+v", w1)
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/standin"
 )
 
@@ -37,16 +37,16 @@ func TestTheKubeletsLogIsReadOnDemand(t *testing.T) {
 			Message: "Failed to create sandbox for pod", Namespace: "shop", Pod: "cart",
 			Err: `failed to setup network for sandbox "ab12": plugin type="flannel" failed (add): open /run/flannel/subnet.env: no such file or directory`,
 		})
-		if err := find(l.start(l.kubernetes()), "cp1").KubeletLog.Err; !errors.Is(err, talos.ErrNotRead) {
+		if err := find(l.start(l.kubernetes()), "cp1").KubeletLog.Err(); !errors.Is(err, state.ErrNotRead) {
 			t.Errorf("got %v before any demand", err)
 		}
 
 		l.Steer(l.kubernetes("cp1", "w1"))
 		s := l.settle()
-		if log := find(s, "cp1").KubeletLog; log.Err != nil || log.Data.RejectedPodList == nil || len(log.Data.MirrorRefusals) > 0 {
+		if log := find(s, "cp1").KubeletLog; log.Err() != nil || log.Data.RejectedPodList == nil || len(log.Data.MirrorRefusals) > 0 {
 			t.Errorf("got %+v", log)
 		}
-		stuck := find(s, "w1").KubeletLog.Data.SandboxFailures[talos.PodKey{Namespace: "shop", Name: "cart"}]
+		stuck := find(s, "w1").KubeletLog.Data.SandboxFailures[state.PodKey{Namespace: "shop", Name: "cart"}]
 		if stuck.Plugin != "flannel" || stuck.Cause == finding.Other {
 			t.Errorf("got %+v", stuck)
 		}
@@ -54,12 +54,12 @@ func TestTheKubeletsLogIsReadOnDemand(t *testing.T) {
 		// A line is not missed when far more than a tail follows it.
 		cp1.LogKubelet(standin.KubeletLine{Message: "Failed creating a mirror pod", Namespace: "kube-system", Pod: "new-cp1", Err: "refused"})
 		noise(cp1, 2500, time.Now())
-		l.awaitNode("cp1", "the refusal", func(n *talos.Node) bool {
+		l.awaitNode("cp1", "the refusal", func(n *state.TalosNode) bool {
 			return len(n.KubeletLog.Data.MirrorRefusals) == 1 && n.KubeletLog.Data.RejectedPodList != nil
 		})
 
 		l.Steer(l.kubernetes())
-		if log := find(l.settle(), "cp1").KubeletLog; !errors.Is(log.Err, talos.ErrNotRead) || log.Data.MirrorRefusals != nil {
+		if log := find(l.settle(), "cp1").KubeletLog; !errors.Is(log.Err(), state.ErrNotRead) || log.Data.MirrorRefusals != nil {
 			t.Errorf("got %+v after the demand", log)
 		}
 	}
@@ -79,8 +79,8 @@ func TestControllerFailuresAreCountedOnceAndEndAtReboot(t *testing.T) {
 		w1.LogControllerFailure(standin.ControllerFailure{At: now.Add(-5*time.Minute - i*time.Second), Controller: "k8s.NodeApplyController", Err: "over"})
 	}
 	l.Node("w2").LogControllerFailure(standin.ControllerFailure{Controller: ignored, Err: "read-only"})
-	count := func(n *talos.Node, controller string) int {
-		if i := slices.IndexFunc(n.Controllers.Data, func(f talos.ControllerFailure) bool { return f.Controller == controller }); i >= 0 {
+	count := func(n *state.TalosNode, controller string) int {
+		if i := slices.IndexFunc(n.Controllers.Data, func(f state.ControllerFailure) bool { return f.Controller == controller }); i >= 0 {
 			return n.Controllers.Data[i].Count
 		}
 		return 0
@@ -93,13 +93,13 @@ func TestControllerFailuresAreCountedOnceAndEndAtReboot(t *testing.T) {
 	l.ResetTraffic()
 	l.holds(allUp)
 	w1.LogControllerFailure(standin.ControllerFailure{Controller: failing, Err: "denied"})
-	l.awaitNode("w1", "one more error", func(n *talos.Node) bool { return count(n, failing) == 201 })
+	l.awaitNode("w1", "one more error", func(n *state.TalosNode) bool { return count(n, failing) == 201 })
 	if reads := l.Traffic().Count(standin.Call{Node: "w2", Method: "Logs"}); reads > 0 {
 		t.Errorf("%d reads for a controller that is ignored", reads)
 	}
 
 	w1.Reboot()
-	l.awaitNode("w1", "a clean slate", func(n *talos.Node) bool { return n.Controllers.Err == nil && count(n, failing) == 0 })
+	l.awaitNode("w1", "a clean slate", func(n *state.TalosNode) bool { return n.Controllers.Err() == nil && count(n, failing) == 0 })
 }
 
 func TestErrorsEndWithTheFaultThatStateShowed(t *testing.T) {
@@ -108,7 +108,7 @@ func TestErrorsEndWithTheFaultThatStateShowed(t *testing.T) {
 	l := newLab(t, nil)
 	cp1 := l.Node("cp1")
 	cp1.SetManifest(standin.Manifest{ID: "99-bad"}, false)
-	cp1.SetDiagnostics(standin.Diagnostic{ID: talos.KubeletCSRDiagnostic})
+	cp1.SetDiagnostics(standin.Diagnostic{ID: state.KubeletCSRDiagnostic})
 	for age := 3 * time.Minute; age > 0; age -= time.Minute {
 		for controller, message := range map[string]string{
 			finding.ManifestApplyController:  `no matches for kind "Monitor"`,
@@ -119,7 +119,7 @@ func TestErrorsEndWithTheFaultThatStateShowed(t *testing.T) {
 		}
 	}
 	// The stand-in's runtime controllers fail as a matter of course.
-	failing := func(n *talos.Node) (controllers []string) {
+	failing := func(n *state.TalosNode) (controllers []string) {
 		for _, f := range n.Controllers.Data {
 			if strings.HasPrefix(f.Controller, "k8s.") {
 				controllers = append(controllers, f.Controller)
@@ -133,7 +133,7 @@ func TestErrorsEndWithTheFaultThatStateShowed(t *testing.T) {
 
 	cp1.RemoveManifest("99-bad")
 	cp1.SetDiagnostics()
-	l.awaitNode("cp1", "the mended faults' errors to go", func(n *talos.Node) bool { return slices.Equal(failing(n), []string{unrelated}) })
+	l.awaitNode("cp1", "the mended faults' errors to go", func(n *state.TalosNode) bool { return slices.Equal(failing(n), []string{unrelated}) })
 	l.holds(allUp)
 	if got := failing(find(l.Snapshot(), "cp1")); len(got) != 1 {
 		t.Errorf("they came back: %q", got)

@@ -14,8 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/kube"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/standin"
 )
 
@@ -39,17 +39,17 @@ func TestAHealthyClusterIsReadInFull(t *testing.T) {
 		t.Errorf("got %+v", s)
 	}
 	for _, n := range s.Nodes {
-		must(t, errors.Join(n.Services.Err, n.Machine.Err, n.Version.Err, n.TimeSynced.Err, n.Diagnostics.Err,
-			n.MemoryBytes.Err, n.Disk.Err, n.StaticPods.Err, n.Controllers.Err))
+		must(t, errors.Join(n.Services.Err(), n.Machine.Err(), n.Version.Err(), n.TimeSynced.Err(), n.Diagnostics.Err(),
+			n.MemoryBytes.Err(), n.Disk.Err(), n.StaticPods.Err(), n.Controllers.Err()))
 		if m := n.Machine.Data; m.Stage != "running" || !m.Ready || m.Booted.IsZero() || !n.TimeSynced.Data ||
-			n.Version.Data != (talos.Version{Tag: "v1.12.6"}) || n.MemoryBytes.Data != 8<<30 || n.Disk.Data != (talos.Disk{Bytes: 40 << 30}) ||
-			slices.ContainsFunc(n.Services.Data, func(s talos.Service) bool { return s.Unhealthy || s.State != "Running" }) {
+			n.Version.Data != (state.Version{Tag: "v1.12.6"}) || n.MemoryBytes.Data != 8<<30 || n.Disk.Data != (state.Disk{Bytes: 40 << 30}) ||
+			slices.ContainsFunc(n.Services.Data, func(s state.Service) bool { return s.Unhealthy || s.State != "Running" }) {
 			t.Errorf("got %+v", n)
 		}
 	}
 
 	cp1 := find(s, "cp1")
-	must(t, cp1.Bootstrap.Err)
+	must(t, cp1.Bootstrap.Err())
 	if pods := cp1.StaticPods.Data; len(pods) != 3 || !pods[0].Status.Ready || pods[0].Name != "kube-apiserver" ||
 		pods[0].Pod.Annotations["talos.dev/config-version"] == "" || pods[0].Pod.Spec.Containers[0].Resources.Requests.Memory().String() != "512Mi" {
 		t.Errorf("got static pods %+v", pods)
@@ -57,7 +57,7 @@ func TestAHealthyClusterIsReadInFull(t *testing.T) {
 	if security := cp1.Bootstrap.Data.PodSecurity; security.Enforce != "baseline" || !slices.Equal(security.ExemptNamespaces, []string{"kube-system"}) {
 		t.Errorf("got %+v", security)
 	}
-	objects := map[kube.RBACKey]*kube.RBACObject{}
+	objects := map[state.RBACKey]*state.RBACObject{}
 	for _, manifest := range cp1.Bootstrap.Data.Manifests {
 		if !manifest.Applied || manifest.Extra {
 			t.Errorf("got %+v", manifest)
@@ -66,8 +66,8 @@ func TestAHealthyClusterIsReadInFull(t *testing.T) {
 			objects[object.RBACKey] = object
 		}
 	}
-	if len(objects) != 13 || objects[kube.RBACKey{Kind: "ClusterRoleBinding", Name: "system:talos-nodes"}].Subjects[0].Name != "system:nodes" ||
-		len(objects[kube.RBACKey{Kind: "ClusterRole", Name: "flannel"}].Rules) == 0 {
+	if len(objects) != 13 || objects[state.RBACKey{Kind: "ClusterRoleBinding", Name: "system:talos-nodes"}].Subjects[0].Name != "system:nodes" ||
+		len(objects[state.RBACKey{Kind: "ClusterRole", Name: "flannel"}].Rules) == 0 {
 		t.Errorf("got %d objects: %v", len(objects), objects)
 	}
 
@@ -121,10 +121,10 @@ func TestFaultsShowOnAHintAndClearWithoutOne(t *testing.T) {
 	cp1.SetDiagnostics(standin.Diagnostic{ID: "kubelet-csr", Message: "not approved", Details: []string{"csr-x"}})
 	cp1.SetTimeSynced(false)
 	cp1.SetManifest(standin.Manifest{ID: "99-extra"}, false)
-	faults := func(n *talos.Node) (count int) {
+	faults := func(n *state.TalosNode) (count int) {
 		for _, fault := range []bool{
 			!n.StaticPods.Data[2].Status.Ready, len(n.Diagnostics.Data) > 0, !n.TimeSynced.Data,
-			slices.ContainsFunc(n.Bootstrap.Data.Manifests, func(m talos.Manifest) bool { return m.Extra && !m.Applied }),
+			slices.ContainsFunc(n.Bootstrap.Data.Manifests, func(m state.Manifest) bool { return m.Extra && !m.Applied }),
 		} {
 			if fault {
 				count++
@@ -143,7 +143,7 @@ func TestFaultsShowOnAHintAndClearWithoutOne(t *testing.T) {
 	cp1.SetDiagnostics()
 	cp1.SetTimeSynced(true)
 	cp1.SetManifestApplied("99-extra", true)
-	l.awaitNode("cp1", "recovery", func(n *talos.Node) bool { return faults(n) == 0 })
+	l.awaitNode("cp1", "recovery", func(n *state.TalosNode) bool { return faults(n) == 0 })
 }
 
 func TestServicesAndStageFollowTheNode(t *testing.T) {
@@ -155,8 +155,8 @@ func TestServicesAndStageFollowTheNode(t *testing.T) {
 	w1.SetService("kubelet", standin.Service{State: standin.StateWaiting, Health: standin.Unhealthy, Message: "refused \x1b[31m" + strings.Repeat("x ", 1<<19)})
 	w1.SetStage(runtime.MachineStageShuttingDown)
 
-	n := l.awaitNode("w1", "the stage", func(n *talos.Node) bool {
-		return n.Machine.Data.Stage == "shutting down" && slices.ContainsFunc(n.Services.Data, func(s talos.Service) bool { return s.Unhealthy })
+	n := l.awaitNode("w1", "the stage", func(n *state.TalosNode) bool {
+		return n.Machine.Data.Stage == "shutting down" && slices.ContainsFunc(n.Services.Data, func(s state.Service) bool { return s.Unhealthy })
 	})
 	if m := n.Machine.Data; m.Ready || len(m.Unmet) == 0 || m.Unmet[0].Reason == "" || !m.StageSince.After(m.Booted) {
 		t.Errorf("got %+v", m)
@@ -177,13 +177,13 @@ func TestAWorkersStaticPodsComeFromTheRuntime(t *testing.T) {
 	w1.SetStaticPod(standin.StaticPod{Pod: newPod("b")})
 	w1.SetStaticPod(standin.StaticPod{Pod: running, Status: standin.RunningStatus(running, w1.Address(), time.Now())})
 
-	var got []talos.Containers
+	var got []state.Containers
 	for _, pod := range find(l.start(l.kubernetes()), "w1").StaticPods.Data {
 		if got = append(got, pod.Containers); pod.Namespace != "default" || pod.Status != nil {
 			t.Errorf("got %+v", pod)
 		}
 	}
-	if want := []talos.Containers{talos.ContainersStopped, talos.NoSandbox, talos.ContainersRunning}; !slices.Equal(got, want) {
+	if want := []state.Containers{state.ContainersStopped, state.NoSandbox, state.ContainersRunning}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -193,15 +193,15 @@ func TestOldAndContainerNodes(t *testing.T) {
 	l := newLab(t, nil)
 	must(t, l.Node("cp1").SetVersion("v1.6.8"))
 	l.add(standin.NodeConfig{Name: "w3", Addresses: l.addresses(spareHost), Platform: standin.Container})
-	s := l.start(l.kubernetes(), func(o *talos.Options) { o.Inputs = talos.AllInputs })
+	s := l.start(l.kubernetes(), func(o *talos.Options) { o.Inputs = state.TalosInputs })
 
 	old, container := find(s, "cp1"), find(s, "w3")
-	for _, err := range []error{old.Diagnostics.Err, old.Etcd.Status.Err, old.Etcd.Alarms.Err, container.Disk.Err} {
-		if !errors.Is(err, talos.ErrUnsupported) {
+	for _, err := range []error{old.Diagnostics.Err(), old.Etcd.Status.Err(), old.Etcd.Alarms.Err(), container.Disk.Err()} {
+		if !errors.Is(err, state.ErrUnavailable) {
 			t.Errorf("got %v, want ErrUnsupported", err)
 		}
 	}
-	if disk := old.Disk; disk.Err != nil || !disk.Data.Filesystem || disk.Data.Bytes == 0 || !container.Version.Data.Container {
+	if disk := old.Disk; disk.Err() != nil || !disk.Data.Filesystem || disk.Data.Bytes == 0 || !container.Version.Data.Container {
 		t.Errorf("got %+v and %+v", disk, container.Version)
 	}
 }
@@ -223,7 +223,7 @@ func TestNoSecretIsKept(t *testing.T) {
 	cp1.SetDiagnostics(standin.Diagnostic{ID: "x", Message: leak, Details: []string{leak}})
 
 	n := find(l.start(l.kubernetes("cp1")), "cp1")
-	refusal := n.KubeletLog.Data.MirrorRefusals[talos.PodKey{Namespace: "default", Name: "agent-cp1"}]
+	refusal := n.KubeletLog.Data.MirrorRefusals[state.PodKey{Namespace: "default", Name: "agent-cp1"}]
 	kept, err := json.Marshal([]any{n.StaticPods, n.Bootstrap, n.Controllers, n.Diagnostics, refusal})
 	must(t, err)
 	_, tokenSecret, _ := strings.Cut(l.BootstrapToken(), ".")

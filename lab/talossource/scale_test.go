@@ -7,7 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/standin"
 )
 
@@ -29,13 +30,13 @@ func TestHangingNodesDoNotStarveTheRest(t *testing.T) {
 
 	l.ResetTraffic()
 	l.setAPID(standin.APIDFrozen, hanging...)
-	s := l.await("a third to be down", func(s *talos.Snapshot) bool {
-		return !slices.ContainsFunc(hanging, func(name string) bool { return find(s, name).Liveness != talos.Down })
+	s := l.await("a third to be down", func(s *state.Talos) bool {
+		return !slices.ContainsFunc(hanging, func(name string) bool { return find(s, name).Liveness != state.Down })
 	})
 	calls := l.Traffic().Calls
 	for _, name := range healthy {
 		polls := calls[standin.Call{Node: name, Method: "ServiceList"}]
-		if find(s, name).Liveness != talos.Up || polls.Count < 2 || polls.LongestGap >= 4*time.Second {
+		if find(s, name).Liveness != state.Up || polls.Count < 2 || polls.LongestGap >= 4*time.Second {
 			t.Errorf("%s: %+v", name, polls)
 		}
 	}
@@ -47,12 +48,12 @@ func TestAnOutageOnEveryNodeIsRationed(t *testing.T) {
 	const period = 3 * time.Second
 	s := l.start(l.kubernetes(names...), func(o *talos.Options) { o.Interval, o.Timeout = period, 10*time.Second })
 	for _, name := range names {
-		must(t, find(s, name).KubeletLog.Err)
+		must(t, find(s, name).KubeletLog.Err())
 	}
 
 	l.ResetTraffic()
 	began := time.Now()
-	l.await("every node's turn", func(*talos.Snapshot) bool {
+	l.await("every node's turn", func(*state.Talos) bool {
 		time.Sleep(100 * time.Millisecond)
 		calls := l.Traffic().Calls
 		return !slices.ContainsFunc(names, func(name string) bool {

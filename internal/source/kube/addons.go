@@ -1,0 +1,117 @@
+package kube
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+// addonsByApp maps the k8s-app label of pods to their add-on.
+var addonsByApp = map[string]state.Addon{
+	"flannel":     state.Flannel,
+	"cilium":      state.Cilium,
+	"calico-node": state.Calico,
+	"canal":       state.Calico,
+	"kube-proxy":  state.KubeProxy,
+	"kube-dns":    state.CoreDNS,
+}
+
+func addonOf(podLabels map[string]string) state.Addon {
+	if addon, known := addonsByApp[podLabels["k8s-app"]]; known {
+		return addon
+	}
+	// flannel's own manifest and chart use another label than Talos does.
+	if podLabels["app"] == "flannel" {
+		return state.Flannel
+	}
+	return ""
+}
+
+func (s *Source) watchAddonPods() []*feed {
+	apps := "(" + strings.Join(slices.Sorted(maps.Keys(addonsByApp)), ",") + ")"
+	for _, selector := range []string{"k8s-app in " + apps, "app=flannel,k8s-app notin " + apps} {
+		s.addonPods.tables = append(s.addonPods.tables, watchTable(s, state.AddonPods, query{resource: podsResource, labels: selector}, slimAddonPod))
+	}
+	return s.addonPods.feeds()
+}
+
+func slimAddonPod(pod *corev1.Pod) *state.AddonPod {
+	addon := addonOf(pod.Labels)
+	if addon == "" {
+		return nil
+	}
+	return &state.AddonPod{
+		Addon:     addon,
+		Namespace: intern(pod.Namespace),
+		Name:      pod.Name,
+		Node:      intern(pod.Spec.NodeName),
+		Deleting:  pod.DeletionTimestamp != nil,
+		Health:    state.HealthOf(&pod.Status),
+	}
+}
+
+func (s *Source) watchWorkloads() []*feed {
+	s.workloads.tables = []*table[state.Workload]{
+		watchTable(s, state.Workloads, query{resource: daemonSetsResource}, slimDaemonSet),
+		watchTable(s, state.Workloads, query{resource: deploymentsResource, namespace: metav1.NamespaceSystem}, slimDeployment),
+	}
+	return s.workloads.feeds()
+}
+
+func slimDaemonSet(set *appsv1.DaemonSet) *state.Workload {
+	return workloadOf("DaemonSet", &set.ObjectMeta, set.Spec.Selector, &set.Spec.Template, set.Status.DesiredNumberScheduled)
+}
+
+func slimDeployment(deployment *appsv1.Deployment) *state.Workload {
+	spec := &deployment.Spec
+	if addonOf(spec.Template.Labels) != state.CoreDNS {
+		return nil
+	}
+	replicas := int32(1)
+	if spec.Replicas != nil {
+		replicas = *spec.Replicas
+	}
+	return workloadOf("Deployment", &deployment.ObjectMeta, spec.Selector, &spec.Template, replicas)
+}
+
+func workloadOf(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec, desired int32) *state.Workload {
+	addon := addonOf(template.Labels)
+	if addon == "" {
+		return nil
+	}
+	spec := &template.Spec
+	placement := &corev1.PodSpec{NodeSelector: spec.NodeSelector, Tolerations: spec.Tolerations, HostNetwork: spec.HostNetwork}
+	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
+		placement.Affinity = &corev1.Affinity{NodeAffinity: spec.Affinity.NodeAffinity}
+	}
+	return &state.Workload{
+		Addon:     addon,
+		Kind:      kind,
+		Namespace: meta.Namespace,
+		Name:      meta.Name,
+		Selector:  metav1.FormatLabelSelector(selector),
+		Desired:   int(desired),
+		Placement: placement,
+
+		ServiceAccount: cmp.Or(spec.ServiceAccountName, "default"),
+		Packaged:       isPackaged(meta),
+	}
+}
+
+func isPackaged(meta *metav1.ObjectMeta) bool {
+	for _, marks := range []map[string]string{meta.Labels, meta.Annotations} {
+		for key := range marks {
+			if namesOwner(key) {
+				return true
+			}
+		}
+	}
+	return meta.Labels["app.kubernetes.io/managed-by"] == "Helm"
+}

@@ -1,0 +1,87 @@
+package kube
+
+import (
+	"bytes"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+func (s *Source) watchNodes() []*feed {
+	s.nodes = watchTable(s, state.Nodes, query{resource: nodesResource}, slimNode)
+	s.nodes.replacing = func(old, updated *state.KubeNode) {
+		switch {
+		case updated == nil || !updated.Cordoned:
+		// A manager's time moves whenever it changes any of its fields.
+		case old != nil && old.Cordoned && old.Created.Equal(updated.Created):
+			updated.CordonedSince = old.CordonedSince
+		case updated.CordonedSince.IsZero():
+			updated.CordonedSince = s.clusterTime(time.Now())
+		}
+	}
+	return feeds(s.nodes)
+}
+
+func slimNode(node *corev1.Node) *state.KubeNode {
+	_, controlPlane := node.Labels["node-role.kubernetes.io/control-plane"]
+	_, master := node.Labels["node-role.kubernetes.io/master"]
+	info := &node.Status.NodeInfo
+	slim := &state.KubeNode{
+		Name:           intern(node.Name),
+		Created:        node.CreationTimestamp.Time,
+		Labels:         internLabels(node.Labels),
+		Taints:         node.Spec.Taints,
+		ControlPlane:   controlPlane || master,
+		TalosVersion:   intern(talosVersion(info.OSImage)),
+		KubeletVersion: intern(redact.Name(info.KubeletVersion)),
+		BootID:         redact.Name(info.BootID),
+		Ready:          corev1.ConditionUnknown,
+		ReadySince:     node.CreationTimestamp.Time,
+		Cordoned:       node.Spec.Unschedulable,
+	}
+	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
+		for _, address := range node.Status.Addresses {
+			if _, isIP := joinIP(address.Address, 0); isIP && address.Type == kind {
+				slim.Addresses = append(slim.Addresses, address.Address)
+			}
+		}
+	}
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			slim.Ready, slim.ReadySince = condition.Status, condition.LastTransitionTime.Time
+			slim.ReadyMessage = intern(redact.Text(condition.Message))
+		}
+	}
+	if slim.Cordoned {
+		slim.CordonedSince = cordonedSince(node)
+	}
+	return slim
+}
+
+// talosVersion reads an osImage such as "Talos (v1.12.6)".
+func talosVersion(osImage string) string {
+	version, talos := strings.CutPrefix(osImage, "Talos (")
+	if !talos {
+		return ""
+	}
+	version, _, _ = strings.Cut(version, ")")
+	return redact.Name(strings.Clone(version))
+}
+
+func cordonedSince(node *corev1.Node) time.Time {
+	for _, taint := range node.Spec.Taints {
+		if taint.Key == corev1.TaintNodeUnschedulable && taint.TimeAdded != nil {
+			return taint.TimeAdded.Time
+		}
+	}
+	for _, entry := range node.ManagedFields {
+		if entry.Time != nil && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`)) {
+			return entry.Time.Time
+		}
+	}
+	return time.Time{}
+}

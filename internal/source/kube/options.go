@@ -1,0 +1,60 @@
+package kube
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+// The defaults of Options.
+const (
+	DefaultTimeout         = 5 * time.Second
+	DefaultProbeInterval   = 10 * time.Second
+	DefaultMetricsInterval = 30 * time.Second
+	DefaultSlowWrite       = 600 * time.Millisecond
+)
+
+// Options configure a Source. A zero duration takes its default.
+type Options struct {
+	Config *rest.Config
+	// Inputs are what to read. Those that they depend on are read too.
+	Inputs []state.Input
+	// Leases are read as well as those in kube-system.
+	Leases []state.LeaseKey
+	// ClusterEndpoint is the VIP or load balancer, as a host, host:port or URL.
+	ClusterEndpoint string
+	// Timeout bounds a probe or a call. A page of a list gets twelve times as long.
+	Timeout time.Duration
+	// ProbeInterval is how often each server is asked for /readyz. Retries,
+	// look-ups and the renewal of watches keep pace with it.
+	ProbeInterval time.Duration
+	// MetricsInterval is how often each server's /metrics are read.
+	MetricsInterval time.Duration
+	// SlowWrite is the time past which a write to etcd is slow.
+	SlowWrite time.Duration
+	// Once leaves /metrics unread, since one sample says nothing.
+	Once   bool
+	Logger *slog.Logger
+}
+
+func (o Options) withDefaults() Options {
+	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
+	o.ProbeInterval = cmp.Or(o.ProbeInterval, DefaultProbeInterval)
+	o.MetricsInterval = cmp.Or(o.MetricsInterval, DefaultMetricsInterval)
+	o.SlowWrite = cmp.Or(o.SlowWrite, DefaultSlowWrite)
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	return o
+}
+
+// patience is how long a view outlasts the loss of its watch or its server.
+func (o *Options) patience() time.Duration { return 2*o.ProbeInterval + o.Timeout }
+
+// bulkTimeout bounds a page of a list, or a read of /metrics.
+func (o *Options) bulkTimeout() time.Duration { return 12 * o.Timeout }
+
+// tick is the pace of work that costs no request unless something is due.
+func (o *Options) tick() time.Duration { return max(o.ProbeInterval/10, 20*time.Millisecond) }

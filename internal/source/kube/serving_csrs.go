@@ -1,0 +1,27 @@
+package kube
+
+import (
+	"strings"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var servingCSRsQuery = query{resource: csrsResource, fields: "spec.signerName=" + certificatesv1.KubeletServingSignerName}
+
+func slimServingCSR(csr *certificatesv1.CertificateSigningRequest) *state.ServingCSR {
+	node, fromNode := strings.CutPrefix(csr.Spec.Username, "system:node:")
+	if !fromNode {
+		return nil
+	}
+	slim := &state.ServingCSR{Name: redact.Name(csr.Name), Node: redact.Name(node), Created: csr.CreationTimestamp.Time, Pending: true}
+	for _, condition := range csr.Status.Conditions {
+		switch condition.Type {
+		case certificatesv1.CertificateApproved, certificatesv1.CertificateDenied, certificatesv1.CertificateFailed:
+			slim.Pending = false
+		}
+	}
+	return slim
+}

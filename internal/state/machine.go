@@ -1,0 +1,95 @@
+package state
+
+import (
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+)
+
+// Version is a node's release and platform.
+type Version struct {
+	Tag       string
+	Container bool
+}
+
+// Service is one of Talos's services.
+type Service struct {
+	ID string
+	// State is as Talos words it, such as "Running".
+	State string
+	// Unhealthy is false for a service with no health check, or no result yet;
+	// Healthy is false for those too.
+	Healthy, Unhealthy bool
+	// HealthMessage explains Unhealthy, and LastEvent the State.
+	HealthMessage, LastEvent string
+	Since                    time.Time
+}
+
+// Machine is a node's MachineStatus.
+type Machine struct {
+	// Stage is as Talos words it, such as "running" or "shutting down".
+	Stage string
+	// StageSince survives a restart of the exporter as far as Talos tells:
+	// the boot time while booting, else the status's last change when the stage
+	// was first seen.
+	StageSince time.Time
+	Booted     time.Time
+	Ready      bool
+	Unmet      []Condition
+}
+
+// Condition is a condition for readiness that is not met.
+type Condition struct {
+	Name, Reason string
+}
+
+// KubeletCSRDiagnostic is raised while nothing approves the kubelet's serving certificate.
+const KubeletCSRDiagnostic = "kubelet-csr"
+
+// Diagnostic is a problem that Talos found by itself.
+type Diagnostic struct {
+	ID, Message string
+	Details     []string
+	Since       time.Time
+}
+
+// Disk is the size of the EPHEMERAL volume.
+type Disk struct {
+	Bytes uint64
+	// Filesystem is set where Talos is too old to give the partition's size.
+	Filesystem bool
+}
+
+// ControllerFailure is a controller's latest unbroken run of errors, if it had
+// not ended when the log was last read. While there is one, from a controller
+// that is not ignored, the log is read every interval.
+type ControllerFailure struct {
+	Controller  string
+	Cause       finding.Cause
+	Message     string
+	Count       int
+	First, Last time.Time
+}
+
+// KubeletLog is what a kubelet's log says about things that are wrong.
+type KubeletLog struct {
+	// MirrorRefusals holds the latest refusal of each mirror pod, and
+	// SandboxFailures the latest failure of each pod, of the last few minutes.
+	MirrorRefusals, SandboxFailures map[PodKey]LoggedFailure
+	// RejectedPodList is the last time, however long ago, that the kubelet
+	// refused the list of static pods as invalid. It logs that only once.
+	RejectedPodList *LoggedFailure
+}
+
+// PodKey names a pod as Kubernetes does: a mirror pod has its node suffix.
+type PodKey struct {
+	Namespace, Name string
+}
+
+// LoggedFailure is a classified log line.
+type LoggedFailure struct {
+	Cause   finding.Cause
+	Plugin  string
+	Message string
+	At      time.Time
+}

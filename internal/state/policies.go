@@ -1,0 +1,77 @@
+package state
+
+import (
+	"time"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// RBACKey names a role, a binding, or a ServiceAccount in kube-system.
+type RBACKey struct {
+	Kind, Namespace, Name string
+}
+
+// RBACObject holds the fields that its kind has.
+type RBACObject struct {
+	RBACKey
+	Created  time.Time
+	Rules    []rbacv1.PolicyRule
+	RoleRef  rbacv1.RoleRef
+	Subjects []rbacv1.Subject
+	// Labels and Aggregation are kept only from a manifest, to restore it from.
+	Labels      map[string]string
+	Aggregation *rbacv1.AggregationRule
+	// Stock is set on what the API server creates by itself.
+	Stock bool
+	// Frozen is set when an annotation keeps the API server from repairing it.
+	Frozen bool
+}
+
+// Backend is the state of a webhook's Service.
+type Backend int
+
+// The states of a backend.
+const (
+	// BackendUnread means that the Service's watches have not answered yet.
+	BackendUnread Backend = iota
+	// BackendOpaque is a URL or an ExternalName, which the API cannot judge.
+	BackendOpaque
+	BackendReady
+	ServiceMissing
+	PortMissing
+	NoReadyEndpoint
+)
+
+// Webhook is one admission webhook.
+type Webhook struct {
+	Name string
+	// Configuration has its name, its labels, and the annotations that name a
+	// Flux, Argo CD or Helm owner.
+	Configuration                     metav1.ObjectMeta
+	Mutating                          bool
+	FailClosed                        bool
+	HasMatchConditions                bool
+	Rules                             []admissionregistrationv1.RuleWithOperations
+	NamespaceSelector, ObjectSelector *metav1.LabelSelector
+	// The Service is empty for a URL, which is not kept: it may hold credentials.
+	ServiceNamespace, ServiceName string
+	ServicePort                   int32
+	Backend                       Backend
+}
+
+// AdmissionPolicies are the objects that can make the API server refuse a pod.
+// Of their annotations, only those that name a Flux, Argo CD or Helm owner are
+// kept.
+type AdmissionPolicies struct {
+	Namespaces      []*corev1.Namespace
+	LimitRanges     []*corev1.LimitRange
+	ResourceQuotas  []*corev1.ResourceQuota
+	PriorityClasses []*schedulingv1.PriorityClass
+	// CELPolicies and CELBindings are empty on a server that has no such API.
+	CELPolicies []*admissionregistrationv1.ValidatingAdmissionPolicy
+	CELBindings []*admissionregistrationv1.ValidatingAdmissionPolicyBinding
+}

@@ -1,0 +1,94 @@
+package state
+
+import "time"
+
+// The inputs of Talos. Version and identity are always read, and so are
+// services, since that call is what proves liveness.
+const (
+	Services Input = "services"
+	// Machines is the machine's status, time, diagnostics, memory and disk.
+	Machines    Input = "machines"
+	EtcdMembers Input = "etcd"
+	StaticPods  Input = "static_pods"
+	// Manifests is TalosNode.Bootstrap.
+	Manifests      Input = "manifests"
+	ControllerLogs Input = "controller_logs"
+)
+
+// Talos is everything known about Talos at one moment. Times are on the
+// clock of the node that reported them, unless they say otherwise.
+type Talos struct {
+	// Freshness says why no node can be looked at: there is no usable
+	// talosconfig, the credential is refused, or no endpoint answers.
+	Freshness
+	// CredentialExpiry and CredentialIssued bound the client certificate's
+	// life, and are zero if there is none.
+	CredentialIssued, CredentialExpiry time.Time
+	Endpoints                          []Endpoint
+	// Nodes are sorted by name. They are kept while Talos cannot be read.
+	Nodes []*TalosNode
+	// ClusterEndpoint is the Kubernetes endpoint as host:port, if known.
+	ClusterEndpoint string
+}
+
+// Endpoint is an apid that the exporter dials. A control plane that stands in
+// for endpoints that have failed is listed only while it answers.
+type Endpoint struct {
+	Address string
+	// Err is nil while it answers, and ErrNotRead until it has been tried.
+	Err error
+}
+
+// Liveness is whether a node's apid answers.
+type Liveness int
+
+// The states of liveness.
+const (
+	// Unchecked means that the exporter could not ask, and TalosNode.Err says why.
+	Unchecked Liveness = iota
+	Up
+	// Down means that an endpoint that works got no answer from the node.
+	Down
+)
+
+// TalosNode is one machine, whatever its addresses. Unless it is Up, the rest is
+// only what was last known.
+type TalosNode struct {
+	// Name is the Kubernetes node name where known, else the address.
+	Name string
+	// Named is false while Name is only an address.
+	Named bool
+	// Address is the one that it is called at, and Addresses all that it has.
+	// Neither is ever a shared VIP.
+	Address   string
+	Addresses []string
+	// Held are the addresses that the machine itself says that it has, once it has been asked.
+	Held         []string
+	Hostname     string
+	ControlPlane bool
+	// SkipsRegistration is set on a node that is not meant to join Kubernetes.
+	SkipsRegistration bool
+
+	Liveness Liveness
+	Err      error
+	// DownSince and PolledAt are on the local clock.
+	DownSince, PolledAt time.Time
+
+	// Read every interval.
+	Services View[[]Service] `input:"services"`
+	Machine  View[Machine]   `input:"machines"`
+	Etcd     Etcd            `input:"etcd"` // control planes only
+
+	// Read every slow interval, and at once when the node's state changes.
+	Version     View[Version]
+	TimeSynced  View[bool]                `input:"machines"` // also true where sync is disabled
+	Diagnostics View[[]Diagnostic]        `input:"machines"`
+	MemoryBytes View[uint64]              `input:"machines"`
+	Disk        View[Disk]                `input:"machines"`
+	StaticPods  View[[]StaticPod]         `input:"static_pods"`
+	Bootstrap   View[*Bootstrap]          `input:"manifests"` // control planes only
+	Controllers View[[]ControllerFailure] `input:"controller_logs"`
+
+	// KubeletLog is read only while Demand.KubeletLogs names the node.
+	KubeletLog View[KubeletLog]
+}
