@@ -39,9 +39,10 @@ func redactPairs(text, lower string) string {
 	for i := 0; i < len(text); {
 		if !isKeyByte(text[i]) {
 			s := symbolAt(text, i)
-			if s.char == '{' || s.char == '[' {
+			switch s.char {
+			case '{', '[':
 				depth++
-			} else if s.char == '}' || s.char == ']' {
+			case '}', ']':
 				depth = max(depth-1, 0)
 			}
 			if i = s.end; isKeyByte(s.char) {
