@@ -27,9 +27,11 @@ var terminalEscapes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]
 // no control characters or credentials, at most MaxText bytes long.
 func Text(text string) string {
 	// Line breaks show where a value ends, so they go last.
-	text = redactSecrets(printable(shortenAtWords(text, maxScanned)))
-	return shorten(strings.ReplaceAll(text, "\n", " "), MaxText)
+	return shorten(strings.ReplaceAll(Lines(text), "\n", " "), MaxText)
 }
+
+// Lines is Text for a few kilobytes that are yet to be read line by line.
+func Lines(text string) string { return redactSecrets(printable(shortenAtWords(text, maxScanned))) }
 
 // Name is Text for a label value, at most MaxName bytes long.
 func Name(name string) string {

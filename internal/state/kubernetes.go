@@ -68,6 +68,12 @@ type KubeNode struct {
 	TalosVersion   string
 	KubeletVersion string
 	BootID         string
+	// SystemUUID is the machine's, in lower case.
+	SystemUUID string
+	// Virtual is set for a Node that stands for a service, and runs no sandboxes.
+	Virtual bool
+	// Conditions are those other than Ready that are true.
+	Conditions []NodeCondition
 	// Ready is the condition's status: Unknown once the kubelet has gone silent.
 	Ready        corev1.ConditionStatus
 	ReadySince   time.Time
@@ -76,6 +82,13 @@ type KubeNode struct {
 	// CordonedSince comes from the object where it tells (the taint, or the
 	// managed fields), so that it survives a restart; else from first sight.
 	CordonedSince time.Time
+}
+
+// NodeCondition is a condition of a Node that is true.
+type NodeCondition struct {
+	Type            corev1.NodeConditionType
+	Reason, Message string
+	Since           time.Time
 }
 
 // KubeadmConfig is what kubeadm recorded when it last ran.

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -13,8 +14,8 @@ import (
 type PodHealth struct {
 	Phase corev1.PodPhase
 	Ready bool
-	// Since is when Ready last changed.
-	Since time.Time
+	// Since is when Ready last changed, and Started when the kubelet took the pod up.
+	Since, Started time.Time
 	// Waiting is the most telling reason why a container or init container
 	// waits, such as "CrashLoopBackOff", and Message its text.
 	Waiting, Message string
@@ -22,6 +23,20 @@ type PodHealth struct {
 	// LastExitCode is of the last run of a container that is not ready now,
 	// or 0.
 	LastExitCode int
+	// Container is the one that is failing, or else the one that last failed.
+	// LastExit is how its last run ended, even if it is ready again.
+	Container string
+	LastExit  Exit
+}
+
+// Exit is how a container's run ended.
+type Exit struct {
+	Code int
+	// Reason is a word such as "OOMKilled" or "Error".
+	Reason string
+	// Message is redacted, and keeps its line breaks: it may be the end of a log.
+	Message string
+	At      time.Time
 }
 
 // HealthOf sums up a pod's status.
@@ -31,17 +46,42 @@ func HealthOf(status *corev1.PodStatus) PodHealth {
 		health.Ready = ready.Status == corev1.ConditionTrue
 		health.Since = ready.LastTransitionTime.Time
 	}
+	if status.StartTime != nil {
+		health.Started = status.StartTime.Time
+	}
+	var worst corev1.ContainerStatus
 	for _, container := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
 		health.Restarts += int(container.RestartCount)
 		if waiting := container.State.Waiting; waiting != nil && tellingness(waiting.Reason) > tellingness(health.Waiting) {
 			health.Waiting, health.Message = waiting.Reason, waiting.Message
 		}
 		if !container.Ready && health.LastExitCode == 0 {
-			health.LastExitCode = lastExitCode(&container)
+			health.LastExitCode = int(lastRun(&container).ExitCode)
+		}
+		if blame(&container) > 0 && cmp.Or(blame(&container)-blame(&worst), lastRun(&container).FinishedAt.Compare(lastRun(&worst).FinishedAt.Time)) > 0 {
+			worst = container
 		}
 	}
+	run := lastRun(&worst)
+	health.Container = redact.Name(worst.Name)
+	health.LastExit = Exit{Code: int(run.ExitCode), Reason: redact.Name(run.Reason), Message: redact.Lines(run.Message), At: run.FinishedAt.Time}
 	health.Waiting, health.Message = redact.Name(health.Waiting), redact.Text(health.Message)
 	return health
+}
+
+// blame ranks containers: one that is down with a failure, one that runs but is
+// not ready, one that has failed before, and the rest.
+func blame(container *corev1.ContainerStatus) int {
+	waiting, failed := container.State.Waiting, lastRun(container).ExitCode != 0
+	switch {
+	case !container.Ready && (failed || waiting != nil && tellingness(waiting.Reason) > 1):
+		return 3
+	case !container.Ready && container.State.Running != nil:
+		return 2
+	case container.RestartCount > 0 && container.State.Terminated == nil:
+		return 1
+	}
+	return 0
 }
 
 // tellingness ranks waiting reasons: a container that merely waits its turn
@@ -58,14 +98,8 @@ func tellingness(reason string) int {
 	return 2
 }
 
-func lastExitCode(container *corev1.ContainerStatus) int {
-	if ended := container.State.Terminated; ended != nil {
-		return int(ended.ExitCode)
-	}
-	if ended := container.LastTerminationState.Terminated; ended != nil {
-		return int(ended.ExitCode)
-	}
-	return 0
+func lastRun(container *corev1.ContainerStatus) *corev1.ContainerStateTerminated {
+	return cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated, &corev1.ContainerStateTerminated{})
 }
 
 // PodCondition returns nil if the pod has none of that type.

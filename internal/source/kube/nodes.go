@@ -2,6 +2,7 @@ package kube
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,6 +40,8 @@ func slimNode(node *corev1.Node) *state.KubeNode {
 		TalosVersion:   intern(talosVersion(info.OSImage)),
 		KubeletVersion: intern(redact.Name(info.KubeletVersion)),
 		BootID:         redact.Name(info.BootID),
+		SystemUUID:     redact.Name(strings.ToLower(info.SystemUUID)),
+		Virtual:        isVirtual(node),
 		Ready:          corev1.ConditionUnknown,
 		ReadySince:     node.CreationTimestamp.Time,
 		Cordoned:       node.Spec.Unschedulable,
@@ -54,12 +57,25 @@ func slimNode(node *corev1.Node) *state.KubeNode {
 		if condition.Type == corev1.NodeReady {
 			slim.Ready, slim.ReadySince = condition.Status, condition.LastTransitionTime.Time
 			slim.ReadyMessage = intern(redact.Text(condition.Message))
+		} else if condition.Status == corev1.ConditionTrue {
+			slim.Conditions = append(slim.Conditions, state.NodeCondition{
+				Type:   corev1.NodeConditionType(redact.Name(string(condition.Type))),
+				Reason: redact.Name(condition.Reason), Message: redact.Text(condition.Message), Since: condition.LastTransitionTime.Time,
+			})
 		}
 	}
 	if slim.Cordoned {
 		slim.CordonedSince = cordonedSince(node)
 	}
 	return slim
+}
+
+// isVirtual goes by the label, the taint or the version that virtual-kubelet
+// and the providers built on it give their Nodes.
+func isVirtual(node *corev1.Node) bool {
+	return node.Labels["type"] == "virtual-kubelet" || node.Labels["liqo.io/type"] == "virtual-node" ||
+		strings.Contains(node.Status.NodeInfo.KubeletVersion, "-vk-") ||
+		slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return strings.HasPrefix(taint.Key, "virtual-kubelet.io/") })
 }
 
 // talosVersion reads an osImage such as "Talos (v1.12.6)".

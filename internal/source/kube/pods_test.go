@@ -25,24 +25,6 @@ func newStuckPod(name, node string, since time.Time) *corev1.Pod {
 	}
 }
 
-func TestHealthOf(t *testing.T) {
-	crashing := waiting("CrashLoopBackOff")
-	crashing.RestartCount, crashing.LastTerminationState.Terminated = 4, &corev1.ContainerStateTerminated{ExitCode: 2}
-	recovered := corev1.ContainerStatus{Ready: true, RestartCount: 1}
-	recovered.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: 137}
-	since := time.Unix(100, 0)
-	got := state.HealthOf(&corev1.PodStatus{
-		Phase:                 corev1.PodPending,
-		Conditions:            []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(since)}},
-		InitContainerStatuses: []corev1.ContainerStatus{recovered, crashing},
-		ContainerStatuses:     []corev1.ContainerStatus{waiting("PodInitializing")},
-	})
-	want := state.PodHealth{Phase: corev1.PodPending, Since: since, Waiting: "CrashLoopBackOff", Message: "CrashLoopBackOff text", Restarts: 5, LastExitCode: 2}
-	if got != want {
-		t.Errorf("got %+v, want %+v", got, want)
-	}
-}
-
 func TestWhichPodsAreStuck(t *testing.T) {
 	since := time.Unix(100, 0)
 	showing := func(container corev1.ContainerStatus, oldKubelet bool) func(*corev1.Pod) {

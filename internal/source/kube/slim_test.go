@@ -30,6 +30,29 @@ func TestSlimNode(t *testing.T) {
 	}
 }
 
+func TestNodeFacts(t *testing.T) {
+	node := newNode("n")
+	node.Status.NodeInfo.SystemUUID = "4C4C4544-0042"
+	node.Status.Conditions = []corev1.NodeCondition{
+		{Type: corev1.NodeReady, Status: corev1.ConditionTrue},
+		{Type: corev1.NodeDiskPressure, Status: corev1.ConditionFalse},
+		{Type: "KernelDeadlock", Status: corev1.ConditionTrue, Reason: "TaskHung"},
+	}
+	want := []state.NodeCondition{{Type: "KernelDeadlock", Reason: "TaskHung"}}
+	if got := slimNode(node); got.Virtual || got.SystemUUID != "4c4c4544-0042" || !slices.Equal(got.Conditions, want) {
+		t.Errorf("got %+v", got)
+	}
+	for _, virtual := range []*corev1.Node{
+		{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"type": "virtual-kubelet"}}},
+		{Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: "virtual-kubelet.io/provider"}}}},
+		{Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: "v1.19.10-vk-azure-aci-1.6.1"}}},
+	} {
+		if !slimNode(virtual).Virtual {
+			t.Errorf("not taken for virtual: %v", virtual)
+		}
+	}
+}
+
 func TestSlimMetaKeepsOnlyOwners(t *testing.T) {
 	want := map[string]string{"meta.helm.sh/release-name": "limits", "argocd.argoproj.io/tracking-id": "base:/LimitRange:shop/limits"}
 	annotations := maps.Clone(want)
