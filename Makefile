@@ -83,7 +83,7 @@ fuzz: ## Fuzz each parser for FUZZ_TIME
 	done
 
 SEED ?= 0
-soak: build lab-programs ## Inject and mend faults at random for 20 minutes; SEED repeats a run
+soak: build lab-programs ## Inject and fix faults at random for 20 minutes; SEED repeats a run
 	$(LAB) run ./soak -seed $(SEED) -duration 20m
 
 bench: build lab-programs ## Measure what docs/performance.md states; needs an idle machine

@@ -1226,7 +1226,7 @@ spec:
               unless on (cluster, node) present_over_time(talos_health_node_ready[30m] offset 5m)
           labels:
             reason: joining
-        - record: talos_health:dark
+        - record: talos_health:unreachable
           expr: |
             max by (cluster) (talos_health_apiserver_up) == 0
               unless on (cluster) (talos_health_apid_up == 1 and on (cluster, node) talos_health_node_info{role="controlplane"})
@@ -1249,7 +1249,7 @@ spec:
               )
               and on (cluster, node) talos_health_node_info{role="controlplane"}
             ) * 2 >= count by (cluster) (group by (cluster, node) (talos_health_node_info{role="controlplane"}))
-            or (present_over_time(talos_health:dark[10m]) unless talos_health:dark offset 10m)
+            or (present_over_time(talos_health:unreachable[10m]) unless talos_health:unreachable offset 10m)
         - record: talos_health:starting:since
           expr: |
             (talos_health:starting:since or group by (cluster) (talos_health:starting) * time())

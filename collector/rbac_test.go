@@ -42,7 +42,7 @@ func TestExpectedRBAC(t *testing.T) {
 		name: "deleted, on 1.12", change: func(w *world) { w.uninstall(talosNodesRBAC[0]) }, findings: lostRole,
 		series: series{"rbac_object_missing{ClusterRole,,system:talos-nodes}": 1, "rbac_object_missing{ClusterRoleBinding,,system:talos-nodes}": 0},
 		says:   []string{"kubectl apply -f - <<'EOF'\n", "- endpointslices\n", "would also recreate it", "upgrade-k8s --to v1.34.3 --manifests-no-prune"},
-		omits:  []string{"\ntalosctl", "Mend the missing mirror"},
+		omits:  []string{"\ntalosctl", "Fix the missing mirror"},
 	}, {
 		name: "deleted, on 1.13, with a mirror missing",
 		change: func(w *world) {
@@ -52,7 +52,7 @@ func TestExpectedRBAC(t *testing.T) {
 			w.talos = nil
 		},
 		findings: append([]string{"warning mirror_pod_missing unknown cp2 kube-apiserver"}, lostRole...),
-		says:     []string{"a reboot does not bring back", "Mend the missing mirror pod kube-apiserver-cp2 first"},
+		says:     []string{"a reboot does not bring back", "Fix the missing mirror pod kube-apiserver-cp2 first"},
 	}, {
 		name:     "upgrade-k8s is not offered amid a Kubernetes upgrade",
 		change:   func(w *world) { w.uninstall(talosNodesRBAC[0]); w.node("cp3").KubeletVersion = "v1.34.4" },

@@ -13,7 +13,7 @@ var apiServerGuides = map[string]guide{
 		problems: []finding.Problem{finding.APIServerDown, finding.APIServerNotReady},
 		meaning:  "No API server passes /readyz, and etcd is not known to be the reason. When nothing at all answers on the control plane, the alert waits ten minutes longer, since that is also how a cold start looks. Rule out the exporter's own network first.",
 		names:    serverNames,
-		fix:      "If all failed at once, undo what they share: the latest change to their arguments, admission or audit configuration, or an expired certificate. Mend one node first. `talosctl` works without Kubernetes.",
+		fix:      "If all failed at once, undo what they share: the latest change to their arguments, admission or audit configuration, or an expired certificate. Fix one node first. `talosctl` works without Kubernetes.",
 		proof:    finding.Step{Say: "The output ends in `readyz check passed`.", Run: "kubectl --server https://{address}:6443 --tls-server-name kubernetes.default.svc get --raw '/readyz?verbose'"},
 	},
 	"TalosAPIServerUnhealthy": {
@@ -27,7 +27,7 @@ var apiServerGuides = map[string]guide{
 		problems: []finding.Problem{finding.ClusterEndpointDown},
 		meaning:  "An API server is ready, but the address in the cluster's configuration does not lead to one. Talos nodes that use KubePrism carry on, which can hide the fault.",
 		names:    serverNames,
-		fix:      "Mend the VIP, the load balancer or its DNS name. If only the exporter cannot reach it, open that path.",
+		fix:      "Fix the VIP, the load balancer or its DNS name. If only the exporter cannot reach it, open that path.",
 		proof:    finding.Step{Say: "The answer through the endpoint is `ok`.", Run: "kubectl get --raw /readyz"},
 	},
 	"TalosAPIServerCertificateExpiring": {
@@ -68,7 +68,7 @@ var apiServerGuides = map[string]guide{
 		problems: []finding.Problem{finding.LeaseFlapping},
 		meaning:  "The lease keeps changing hands, for longer than a rolling upgrade explains, and writes to etcd are not known to be slow.",
 		names:    leaseNames,
-		fix:      "Mend what makes the leader exit: too little CPU or memory, or a poor path to the API server. Longer lease timeouts only hide it.",
+		fix:      "Fix what makes the leader exit: too little CPU or memory, or a poor path to the API server. Longer lease timeouts only hide it.",
 		proof:    finding.Step{Say: "The count stands still for ten minutes.", Run: "kubectl -n {namespace} get lease {name} -o jsonpath='{.spec.leaseTransitions}'"},
 	},
 }

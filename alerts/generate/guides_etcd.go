@@ -43,7 +43,7 @@ var etcdGuides = map[string]guide{
 	"TalosEtcdLearnerStuck": {
 		problems: []finding.Problem{finding.EtcdLearner},
 		meaning:  "A new member joins as a learner, and is promoted once it has caught up. This one has not been.",
-		fix:      "Mend the path between the learner and the leader, and check that its peer address is on a network that the others reach.",
+		fix:      "Fix the path between the learner and the leader, and check that its peer address is on a network that the others reach.",
 		proof:    finding.Step{Say: "No member is a learner.", Run: "talosctl -n {peer} etcd members"},
 	},
 	"TalosEtcdMemberLagging": {
@@ -61,7 +61,7 @@ var etcdGuides = map[string]guide{
 	"TalosEtcdWritesFailing": {
 		problems: []finding.Problem{finding.EtcdWritesFailing},
 		meaning:  "An API server's own metrics show writes to etcd failing again and again. A single failure does not count.",
-		fix:      "Mend what etcd's log names. If one API server alone is affected, start with the member on its node.",
+		fix:      "Fix what etcd's log names. If one API server alone is affected, start with the member on its node.",
 		proof:    finding.Step{Say: "The counts stand still between two runs, a minute apart.", Run: "kubectl get --raw /metrics | grep ^etcd_request_errors_total"},
 	},
 	"TalosEtcdSlow": {

@@ -29,7 +29,7 @@ var exporterGuides = map[string]guide{
 	"TalosHealthCredentialExpiring": {
 		problems: []finding.Problem{finding.CredentialExpiring},
 		meaning:  "The exporter's client certificate has under an eighth of its life left, and less than `thresholds.certificate_expiry`, by default 14 days. A Talos ServiceAccount's six-hour certificate is renewed with an hour left, so for that one the alert means that renewal has stopped.",
-		fix:      "Replace a certificate that you issued. For a Talos ServiceAccount, mend etcd and Kubernetes first, and check that the machine configuration still allows the exporter's namespace and role.",
+		fix:      "Replace a certificate that you issued. For a Talos ServiceAccount, fix etcd and Kubernetes first, and check that the machine configuration still allows the exporter's namespace and role.",
 		proof:    finding.Step{Say: "With the exporter's talosconfig, this shows a new expiry date.", Run: "talosctl config info"},
 	},
 }

@@ -19,13 +19,13 @@ var nodeGuides = map[string]guide{
 	"TalosNodeNotReady": {
 		problems: []finding.Problem{finding.NodeNotReady},
 		meaning:  "Kubernetes does not have the node as Ready, and neither Talos nor the CNI explains it. Without a talosconfig, this is also the alert for a node that is down.",
-		fix:      "Mend what the Ready condition or the kubelet names. If the machine is gone for good, delete its Node.",
+		fix:      "Fix what the Ready condition or the kubelet names. If the machine is gone for good, delete its Node.",
 		proof:    finding.Step{Say: "The node is Ready.", Run: "kubectl get node {node}"},
 	},
 	"TalosNodeUnregistered": {
 		problems: []finding.Problem{finding.NodeUnregistered},
 		meaning:  "A machine has booted as a member of the cluster, and Kubernetes has no Node for it.",
-		fix:      "Mend what the kubelet's log names. It registers by itself once it can reach the API server and get a certificate.",
+		fix:      "Fix what the kubelet's log names. It registers by itself once it can reach the API server and get a certificate.",
 		proof:    finding.Step{Say: "The node is listed.", Run: "kubectl get node {node}"},
 	},
 	"TalosNodeMaintenanceStuck": {
@@ -47,7 +47,7 @@ var nodeGuides = map[string]guide{
 		problems: []finding.Problem{finding.ServiceUnhealthy},
 		meaning:  "A Talos service is not running or fails its health check, on a machine that has finished booting. The alert for the kubelet or the runtime stands for the node's being NotReady.",
 		names:    "NAME is the service.",
-		fix:      "Mend what its events or its log name. Talos keeps restarting a service that crashes. An extension that waits for its configuration needs an ExtensionServiceConfig, or to be removed.",
+		fix:      "Fix what its events or its log name. Talos keeps restarting a service that crashes. An extension that waits for its configuration needs an ExtensionServiceConfig, or to be removed.",
 		proof:    finding.Step{Say: "The service is Running, and its health is not Fail.", Run: "talosctl -n {address} service {name}"},
 	},
 	"TalosClockNotSynced": {
@@ -59,7 +59,7 @@ var nodeGuides = map[string]guide{
 	"TalosMachineNotReady": {
 		problems: []finding.Problem{finding.MachineNotReady},
 		meaning:  "Talos lists an unmet condition for the machine, other than its services, static pods and clock, which have alerts of their own.",
-		fix:      "Mend what the condition gives as its reason. For `network`, check the addresses, default route and hostname in the machine configuration.",
+		fix:      "Fix what the condition gives as its reason. For `network`, check the addresses, default route and hostname in the machine configuration.",
 		proof:    finding.Step{Say: "STAGE is running, and READY is true.", Run: "talosctl -n {address} get machinestatus"},
 	},
 	"TalosDiagnosticRaised": {
@@ -72,14 +72,14 @@ var nodeGuides = map[string]guide{
 		problems: []finding.Problem{finding.ManifestNotApplied},
 		meaning:  "Talos has rendered a manifest that is not in its list of applied ones. This alert stands for the failing `k8s.ManifestApplyController` on every control-plane node.",
 		names:    "NAME is `k8s.ManifestApplyController`.",
-		fix:      "Mend the first manifest that fails, in the configuration of every control-plane node. Talos keeps trying.",
+		fix:      "Fix the first manifest that fails, in the configuration of every control-plane node. Talos keeps trying.",
 		proof:    finding.Step{Say: "The manifest is among those applied.", Run: "talosctl -n {address} get manifeststatus -o yaml"},
 	},
 	"TalosControllerFailing": {
 		problems: []finding.Problem{finding.ControllerFailing},
 		meaning:  "A Talos controller has been failing and restarting for longer than a boot explains.",
 		names:    "NAME is the controller.",
-		fix:      "Mend what its error names. Talos keeps restarting it, so the node needs no reboot. List a controller whose failure does no harm under `ignore.controllers` in the configuration file.",
+		fix:      "Fix what its error names. Talos keeps restarting it, so the node needs no reboot. List a controller whose failure does no harm under `ignore.controllers` in the configuration file.",
 		proof:    finding.Step{Say: "The last error is some minutes old.", Run: "talosctl -n {address} logs controller-runtime | grep -F {name} | tail -n 1"},
 	},
 }

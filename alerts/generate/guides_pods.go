@@ -65,14 +65,14 @@ var podGuides = map[string]guide{
 		problems: []finding.Problem{finding.CNIAgentDown},
 		meaning:  "The flannel, Cilium or Calico agent on a Ready node is absent or not ready, and no pod there is stuck yet.",
 		names:    "NAMESPACE, KIND and NAME are those of the agent's DaemonSet, and SELECTOR picks its pods, such as `k8s-app=flannel`.",
-		fix:      "Mend what the agent's log names. Do not reboot the node first: that clears /run, and with it the state that still lets pods start.",
+		fix:      "Fix what the agent's log names. Do not reboot the node first: that clears /run, and with it the state that still lets pods start.",
 		proof:    finding.Step{Say: "The agent's pod on the node is Ready.", Run: "kubectl -n {namespace} get pods -l {selector} --field-selector spec.nodeName={node}"},
 	},
 	"TalosAddonNotReady": {
 		problems: []finding.Problem{finding.AddonNotReady},
 		meaning:  "kube-proxy or CoreDNS has pods that are absent or not ready, for a reason other than a node that is down or a sandbox that fails.",
 		names:    "NAMESPACE is `kube-system`. KIND and NAME are `daemonset kube-proxy` or `deployment coredns`, and SELECTOR is `k8s-app=kube-proxy` or `k8s-app=kube-dns`.",
-		fix:      "Roll back the latest change to its image or configuration. CoreDNS that never turns ready mostly cannot reach the API server, so mend kube-proxy first.",
+		fix:      "Roll back the latest change to its image or configuration. CoreDNS that never turns ready mostly cannot reach the API server, so fix kube-proxy first.",
 		proof:    finding.Step{Say: "All of its pods are Ready.", Run: "kubectl -n {namespace} get pods -l {selector}"},
 	},
 	"TalosRBACObjectMissing": {

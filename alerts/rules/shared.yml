@@ -55,7 +55,7 @@ groups:
           reason: joining
 
       # With nothing answering on any control-plane node, an outage looks the same as a cold start.
-      - record: talos_health:dark
+      - record: talos_health:unreachable
         expr: |
           max by (cluster) (talos_health_apiserver_up) == 0
             unless on (cluster) (talos_health_apid_up == 1 and on (cluster, node) talos_health_node_info{role="controlplane"})
@@ -71,7 +71,7 @@ groups:
           unless on (cluster, node) talos_health_machine_boot_timestamp_seconds
 
       # Half or more of the control plane booted or began to go down in the last ten minutes, or all
-      # of it went dark in that time.
+      # of it became unreachable in that time.
       - record: talos_health:starting
         expr: |
           count by (cluster) (
@@ -83,7 +83,7 @@ groups:
             )
             and on (cluster, node) talos_health_node_info{role="controlplane"}
           ) * 2 >= count by (cluster) (group by (cluster, node) (talos_health_node_info{role="controlplane"}))
-          or (present_over_time(talos_health:dark[10m]) unless talos_health:dark offset 10m)
+          or (present_over_time(talos_health:unreachable[10m]) unless talos_health:unreachable offset 10m)
 
       - record: talos_health:starting:since
         expr: |

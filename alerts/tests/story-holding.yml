@@ -160,7 +160,7 @@ tests:
         eval_time: 14m
         exp_samples: []
 
-  - name: A blind replica holds nothing that another sees mended
+  - name: A blind replica holds nothing that another sees fixed
     interval: 1m
     input_series:
       - {series: 'talos_health_build_info{instance="a"}', values: '1x8'}

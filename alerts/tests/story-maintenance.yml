@@ -171,7 +171,7 @@ tests:
         eval_time: 12m
         exp_samples: []
 
-  - name: A cluster that stays dark pages once
+  - name: A cluster that stays unreachable pages once
     interval: 1m
     input_series:
       - {series: 'talos_health_build_info', values: '1x28'}

@@ -89,7 +89,7 @@ var apiServerProblems = []ProblemEntry{
 		Causes: []CauseEntry{certificateRejected, {
 			Cause:   NoInstanceReady,
 			Meaning: "No API server behind it is ready.",
-			Steps:   []Step{{Say: "Mend etcd and the API servers first. The endpoint follows them."}},
+			Steps:   []Step{{Say: "Fix etcd and the API servers first. The endpoint follows them."}},
 		}},
 	},
 	{

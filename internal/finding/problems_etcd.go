@@ -159,7 +159,7 @@ var etcdProblems = []ProblemEntry{
 		Impact:  "It has no vote, and no further member can join until it is promoted. That normally takes under a minute.",
 		Steps: []Step{
 			readEtcdStatus, readEtcdLog,
-			{Say: "A raft index that stands still means that the leader cannot reach {node} on TCP port 2380. Talos stops trying after ten minutes, so reboot the node once that is mended."},
+			{Say: "A raft index that stands still means that the leader cannot reach {node} on TCP port 2380. Talos stops trying after ten minutes, so reboot the node once that is fixed."},
 		},
 	},
 	{

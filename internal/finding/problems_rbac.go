@@ -44,9 +44,9 @@ var (
 	// SyncManifests is a comment, so that pasting a fix never starts an upgrade.
 	SyncManifests = Step{Say: "To bring all the manifests up to date instead, with talosctl 1.13 or later: talosctl -n {address} upgrade-k8s --to {version} --manifests-no-prune"}
 	// MendMirrorFirst follows SyncManifests while a control-plane mirror is missing.
-	MendMirrorFirst = Step{Say: "Mend the missing mirror pod {name} first: upgrade-k8s waits for it, and would never reach the manifests. If an upgrade stalled on it, give --to the version of that upgrade."}
+	MendMirrorFirst = Step{Say: "Fix the missing mirror pod {name} first: upgrade-k8s waits for it, and would never reach the manifests. If an upgrade stalled on it, give --to the version of that upgrade."}
 
-	applyFromFinding = []Step{{"The finding holds the manifest that mends it.", "talos-health-exporter check"}}
+	applyFromFinding = []Step{{"The finding holds the manifest that fixes it.", "talos-health-exporter check"}}
 
 	modified = CauseEntry{Cause: Modified, Meaning: "The object no longer says what it was made with."}
 )

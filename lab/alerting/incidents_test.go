@@ -102,7 +102,7 @@ func TestIncidents(t *testing.T) {
 	l, began := startLab(t), time.Now()
 	var times []string
 	for i, round := range rounds() {
-		l.awaitCalm(t)
+		l.awaitNoAlerts(t)
 		injected := map[string]time.Time{}
 		for _, incident := range round {
 			must(t, incident.Inject(t.Context(), l.cluster))
@@ -112,16 +112,16 @@ func TestIncidents(t *testing.T) {
 			l.restartExporter(t, round[:len(round)-1])
 		}
 		fired := l.await(t, round, "firing")
-		mended := time.Now()
+		fixed := time.Now()
 		for _, incident := range slices.Backward(round) {
-			must(t, incident.Mend(t.Context(), l.cluster))
+			must(t, incident.Fix(t.Context(), l.cluster))
 		}
 		resolved := l.await(t, round, "resolved")
 
 		for _, incident := range round {
 			start, end := fired[incident.alert], resolved[incident.alert]
 			incident.check(t, start)
-			if end.Received.Before(mended) {
+			if end.Received.Before(fixed) {
 				t.Errorf("%s resolved while its fault lasted", incident.alert)
 			}
 			toFire := start.StartsAt.Sub(injected[incident.alert])
@@ -129,10 +129,10 @@ func TestIncidents(t *testing.T) {
 				t.Errorf("%s took %s to reach Alertmanager, want three minutes at most", incident.alert, toFire)
 			}
 			times = append(times, fmt.Sprintf("| %s | %s | %s | %s | %s |", incident.Name, incident.alert, toFire.Round(time.Second),
-				start.Received.Sub(injected[incident.alert]).Round(time.Second), end.Received.Sub(mended).Round(time.Second)))
+				start.Received.Sub(injected[incident.alert]).Round(time.Second), end.Received.Sub(fixed).Round(time.Second)))
 		}
 	}
-	l.awaitCalm(t)
+	l.awaitNoAlerts(t)
 	if *realWaits {
 		t.Logf("\n| Fault | Alert | Fired | Notified | Resolved, after the fix |\n|---|---|---|---|---|\n%s", strings.Join(times, "\n"))
 	}
@@ -217,7 +217,7 @@ func (l *lab) awaitTrue(t *testing.T, expr string) {
 	})
 }
 
-func (l *lab) awaitCalm(t *testing.T) {
+func (l *lab) awaitNoAlerts(t *testing.T) {
 	t.Helper()
 	l.awaitTrue(t, `min(talos_health_collector_success) == 1 unless count(ALERTS{alertstate="firing"}) unless count(talos_health:mute)`)
 }

@@ -27,7 +27,7 @@ func BenchmarkCluster(b *testing.B) {
 
 	theirs := f.startStateMetrics(pods)
 	full := f.startWatched(f.Exporter)
-	full.awaitSight(allReady, exporter.Gauge{Name: "apid_up", Sum: float64(nodes)})
+	full.awaitChecked(allReady, exporter.Gauge{Name: "apid_up", Sum: float64(nodes)})
 	ours := f.startExporter(f.Exporter.WithoutTalos())
 
 	// The two take turns, so that neither scrape waits for the other.
@@ -72,7 +72,7 @@ func BenchmarkCluster(b *testing.B) {
 // youngFootprint is taken at a fixed age, since a peak can only grow.
 func (e *subject) youngFootprint(seen exporter.Gauge) (peak, series float64) {
 	time.Sleep(time.Until(e.started.Add(2*scrapeInterval + 5*time.Second)))
-	e.awaitSight(seen)
+	e.awaitChecked(seen)
 	return peakMiB(e.PID()), float64(len(e.metrics()))
 }
 

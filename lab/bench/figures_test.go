@@ -86,14 +86,14 @@ func cpuTime(pid int) time.Duration {
 // await asks once a second, which costs the program that is measured little.
 func (s sheet) await(what string, try func(context.Context) error) {
 	s.Helper()
-	const patience = 8 * time.Minute
-	for deadline := time.Now().Add(patience); ; time.Sleep(time.Second) {
+	const waitLimit = 8 * time.Minute
+	for deadline := time.Now().Add(waitLimit); ; time.Sleep(time.Second) {
 		err := try(s.Context())
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			s.Fatalf("waited %s for %s: %.2000s", patience, what, err)
+			s.Fatalf("waited %s for %s: %.2000s", waitLimit, what, err)
 		}
 	}
 }

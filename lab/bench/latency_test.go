@@ -40,7 +40,7 @@ func (w *watched) changeToGauge() {
 	w.note("changes", float64(len(took)), "")
 	w.note("median", milliseconds(percentile(took, 0.5)), "ms")
 	w.atMost("99th percentile", milliseconds(percentile(took, 0.99)), "ms", 1000)
-	w.awaitSight(exporter.Gauge{Name: "node_ready", Sum: float64(len(w.fleet.Talos.Nodes()))})
+	w.awaitChecked(exporter.Gauge{Name: "node_ready", Sum: float64(len(w.fleet.Talos.Nodes()))})
 }
 
 func (w *watched) timeChanges(changes <-chan change, count int) (took []time.Duration) {

@@ -18,7 +18,7 @@ type ceiling struct {
 
 var (
 	quiet    = ceiling{kubeRequests: 60, kubeMiB: 5, talosCalls: 7500, talosMiB: 15}
-	troubled = ceiling{kubeRequests: 400, kubeMiB: 20, talosCalls: 15_000, talosMiB: 100}
+	degraded = ceiling{kubeRequests: 400, kubeMiB: 20, talosCalls: 15_000, talosMiB: 100}
 )
 
 // watchFraming allows for what a watch adds to each object.
@@ -79,13 +79,13 @@ func (w *watched) lists() float64 {
 func (f *fleet) throttled() {
 	w := f.startWatched(f.Exporter.WithoutTalos())
 	defer w.stop()
-	w.awaitSight()
+	w.awaitChecked()
 
 	f.heading("Every watch ended and resumed")
 	w.resetLoad()
 	w.proxy.EndWatches()
 	time.Sleep(5 * time.Second)
-	w.awaitSight()
+	w.awaitChecked()
 	f.atLeast("watches opened", float64(w.proxy.Traffic().Sum(apiproxy.Call{Verb: apiproxy.Watch}).Requests), "", 1)
 	f.atMost("LIST requests", w.lists(), "", 0)
 
@@ -93,13 +93,13 @@ func (f *fleet) throttled() {
 	w.resetLoad()
 	w.proxy.Set(apiproxy.Faults{RetryAfter: time.Second, Only: apiproxy.NotProbes})
 	w.proxy.EndWatches()
-	w.reportLoad(troubled)
+	w.reportLoad(degraded)
 
 	f.heading("Recovery from the 429s")
 	w.resetLoad()
 	w.proxy.Set(apiproxy.Faults{})
-	w.awaitSight()
-	w.reportLoad(troubled)
+	w.awaitChecked()
+	w.reportLoad(degraded)
 }
 
 // slowEtcd stops every member for 0.9 s of each second.
@@ -117,7 +117,7 @@ func (w *watched) slowEtcd() {
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
-	w.reportLoad(troubled)
+	w.reportLoad(degraded)
 }
 
 // restartAPIServer also turns the server's streaming lists off, for what follows.
@@ -133,8 +133,8 @@ func (w *watched) restartAPIServer() {
 		}
 		return nil
 	})
-	w.awaitSight()
-	w.reportLoad(troubled)
+	w.awaitChecked()
+	w.reportLoad(degraded)
 	w.note("LIST requests, a page each", w.lists(), "")
 	listed := 0
 	for call := range w.proxy.Traffic() {

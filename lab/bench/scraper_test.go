@@ -92,8 +92,8 @@ func (e *subject) stop() {
 
 func (e *subject) metrics() exporter.Metrics { return must(e.Scrape(e.Context())) }
 
-// awaitSight returns once nothing is unchecked, and the gauges are as given.
-func (e *subject) awaitSight(gauges ...exporter.Gauge) {
+// awaitChecked returns once nothing is unchecked, and the gauges are as given.
+func (e *subject) awaitChecked(gauges ...exporter.Gauge) {
 	e.Helper()
 	e.await("the exporter to see everything", func(ctx context.Context) error {
 		metrics, err := e.Scrape(ctx)

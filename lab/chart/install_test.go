@@ -121,7 +121,7 @@ func (s site) grantsEnoughForFaults(t *testing.T) {
 		check(t, fault.Inject(t.Context(), s.Cluster))
 		_, err := e.Wait(t.Context(), fault.Want)
 		check(t, err)
-		check(t, fault.Mend(t.Context(), s.Cluster))
+		check(t, fault.Fix(t.Context(), s.Cluster))
 	}
 }
 

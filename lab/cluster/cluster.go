@@ -51,8 +51,8 @@ type Cluster struct {
 
 	mu    sync.Mutex
 	nodes []*Node
-	// chores holds, by name, what stops each repeated task.
-	chores map[string]func()
+	// tasks holds, by name, what stops each repeated task.
+	tasks map[string]func()
 }
 
 // Start returns once every object is in place. ctx bounds only the start.
@@ -69,7 +69,7 @@ func Start(ctx context.Context, shape Shape) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{
-		ControlPlane: cp, Shape: shape, started: time.Now().Add(-3 * time.Hour), chores: map[string]func(){},
+		ControlPlane: cp, Shape: shape, started: time.Now().Add(-3 * time.Hour), tasks: map[string]func(){},
 		Endpoint: &loopback.Forwarder{From: cp.Network.AddrPort(endpointHost, controlplane.APIServerPort), To: cp.APIServer.Address},
 	}
 	for _, step := range []func(context.Context) error{
@@ -136,7 +136,7 @@ func (c *Cluster) Node(name string) *Node {
 
 // Close stops everything and removes every file.
 func (c *Cluster) Close() error {
-	c.stopChores()
+	c.stopTasks()
 	c.Endpoint.Stop()
 	for _, n := range c.ControlPlanes() {
 		n.instance.Stop()

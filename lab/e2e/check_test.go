@@ -74,7 +74,7 @@ func TestFiveFaultsAtOnce(t *testing.T) {
 		t.Error("check writes colour into a pipe")
 	}
 	for _, s := range faults {
-		l.do(t, s.Mend)
+		l.do(t, s.Fix)
 	}
 }
 
@@ -99,7 +99,7 @@ func TestCheckExitCodes(t *testing.T) {
 	// A finding outranks blindness, and blindness a finding that does not count.
 	check(t, blind, 1)
 	check(t, blind, 2, "--fail-on=critical")
-	l.do(t, scenario.LimitRangeAtRisk.Mend)
+	l.do(t, scenario.LimitRangeAtRisk.Fix)
 }
 
 func TestCheckWait(t *testing.T) {
@@ -117,9 +117,9 @@ func TestCheckWait(t *testing.T) {
 		}
 		return nil
 	}))
-	l.do(t, scenario.TimeNotSynced.Mend)
+	l.do(t, scenario.TimeNotSynced.Fix)
 	if code := gate.Wait(); code != 0 {
-		t.Errorf("the fault was mended during the wait, and check exited with %d:\n%s", code, gate.Log())
+		t.Errorf("the fault was fixed during the wait, and check exited with %d:\n%s", code, gate.Log())
 	}
 }
 
@@ -130,5 +130,5 @@ func TestCheckWithADeadNode(t *testing.T) {
 	options.DefaultIntervals = true
 	l.do(t, scenario.NodeDown.Inject)
 	checkReports(t, options, 1, scenario.NodeDown.Want)
-	l.do(t, scenario.NodeDown.Mend)
+	l.do(t, scenario.NodeDown.Fix)
 }

@@ -39,7 +39,7 @@ func TestLimitRangeFixNamesItsOwner(t *testing.T) {
 		}
 		return errors.Join(fmt.Errorf("no evidence quotes the API server's refusal: %+v", report.Findings), err)
 	}))
-	l.do(t, scenario.LimitRange.Mend)
+	l.do(t, scenario.LimitRange.Fix)
 }
 
 // paste runs a fix as an operator would, with the real kubectl, and stops at the first error.
@@ -69,7 +69,7 @@ func TestPastedFixRestoresRBAC(t *testing.T) {
 	}
 }
 
-func TestPastedFixMendsABinding(t *testing.T) {
+func TestPastedFixRepairsABinding(t *testing.T) {
 	l := borrow(t)
 	const binding = "clusterrolebinding system:talos-nodes"
 	for problem, damage := range map[finding.Problem]string{

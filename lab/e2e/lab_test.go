@@ -126,7 +126,7 @@ func (l *lab) close() (err error) {
 	return err
 }
 
-// do runs a scenario's Inject or Mend.
+// do runs a scenario's Inject or Fix.
 func (l *lab) do(t *testing.T, action scenario.Action) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)

@@ -36,7 +36,7 @@ func TestScenarios(t *testing.T) {
 			if s.WithoutTalos != nil {
 				await(t, l.withoutTalos, *s.WithoutTalos)
 			}
-			l.do(t, s.Mend)
+			l.do(t, s.Fix)
 			await(t, e, healthy)
 		})
 	}
@@ -54,7 +54,7 @@ func TestCountedScenarios(t *testing.T) {
 			e := serve(t, exporter.Options{Kubeconfig: l.Exporter.Kubeconfig})
 			l.do(t, s.Inject)
 			await(t, e, s.Want)
-			l.do(t, s.Mend)
+			l.do(t, s.Fix)
 			await(t, e, exporter.Want{Allowed: s.Want.Allowed})
 		})
 	}
@@ -81,7 +81,7 @@ func TestStartedAfterTheFault(t *testing.T) {
 			awaitSteady(t, serve(t, l.Exporter), want)
 			await(t, serve(t, l.Exporter.WithoutTalos()), withoutTalos)
 			for _, s := range faults {
-				l.do(t, s.Mend)
+				l.do(t, s.Fix)
 			}
 		})
 	}

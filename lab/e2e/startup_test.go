@@ -132,7 +132,7 @@ func TestEndpointDeadAtStartUp(t *testing.T) {
 	l.do(t, scenario.EndpointDown.Inject)
 	awaitSteady(t, serve(t, l.Exporter), scenario.EndpointDown.Want)
 	checkReports(t, l.Exporter, 1, scenario.EndpointDown.Want)
-	l.do(t, scenario.EndpointDown.Mend)
+	l.do(t, scenario.EndpointDown.Fix)
 }
 
 // TestCredentialsOfTwoClusters has a cp1 in each.

@@ -13,8 +13,8 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/lab/process"
 )
 
-// patience is far more than a finding needs, for the sake of a busy machine.
-const patience = 90 * time.Second
+// waitLimit is far more than a finding needs, for the sake of a busy machine.
+const waitLimit = 90 * time.Second
 
 // Report is what /api/v1/findings and `check --output json` say.
 type Report struct {
@@ -116,7 +116,7 @@ func (e *Exporter) Wait(ctx context.Context, want Want) (Report, error) {
 // WaitSteady is Wait, for a report that stays as wanted for some time. That
 // gives a false finding from a slower input the time to show.
 func (e *Exporter) WaitSteady(ctx context.Context, want Want, steady time.Duration) (Report, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	var (
 		report     Report

@@ -235,7 +235,7 @@ func (s subject) explains(collector, words string) {
 var witness = scenario.WebhookWithoutService.Want.And(scenario.TimeNotSynced.Want)
 
 // recovers shows that the exporter is not merely quiet: it finds the cluster
-// healthy, sees new faults through both APIs, and sees them mended.
+// healthy, sees new faults through both APIs, and sees them fixed.
 func (s subject) recovers() {
 	l := s.lab
 	l.t.Helper()
@@ -243,6 +243,6 @@ func (s subject) recovers() {
 	ctx := l.t.Context()
 	l.must(scenario.WebhookWithoutService.Inject(ctx, l.Cluster), scenario.TimeNotSynced.Inject(ctx, l.Cluster))
 	s.await(witness)
-	l.must(scenario.WebhookWithoutService.Mend(ctx, l.Cluster), scenario.TimeNotSynced.Mend(ctx, l.Cluster))
+	l.must(scenario.WebhookWithoutService.Fix(ctx, l.Cluster), scenario.TimeNotSynced.Fix(ctx, l.Cluster))
 	s.await(l.healthy())
 }

@@ -91,7 +91,7 @@ func thirdHanging(l lab) {
 			l.t.Errorf("%s went unread for %s", n.Name, gap)
 		}
 	}
-	l.must(scenario.TimeNotSynced.Mend(l.t.Context(), l.Cluster))
+	l.must(scenario.TimeNotSynced.Fix(l.t.Context(), l.Cluster))
 	l.setAPID(standin.APIDUp, hanging...)
 	s.recovers()
 }
@@ -151,7 +151,7 @@ func olderTalos(l lab) {
 	s.lacks("etcd_db_size_bytes", "etcd_member_alarm")
 	l.must(memberDown.Inject(ctx, l.Cluster))
 	s.await(memberDown.Want)
-	l.must(memberDown.Mend(ctx, l.Cluster))
+	l.must(memberDown.Fix(ctx, l.Cluster))
 
 	setVersion(current)
 	s.await(exporter.Want{Gauges: gauges{{Name: "etcd_member_leader", Sum: 1}, {Name: "etcd_member_alarm", Sum: 0}}})

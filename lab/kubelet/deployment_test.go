@@ -80,7 +80,7 @@ func (n *node) drains(t *testing.T) {
 	if restarts := exporterPods(t, ".status.containerStatuses[0].restartCount"); restarts != "0" {
 		t.Errorf("the exporter restarted %s times", restarts)
 	}
-	kubectl(t, "drain", nodeName, "--force", "--timeout="+patience.String())
+	kubectl(t, "drain", nodeName, "--force", "--timeout="+waitLimit.String())
 	eventually(t, "the next pod stays off the drained node", func(context.Context) error {
 		if reason := exporterPods(t, `.status.conditions[?(@.type=="PodScheduled")].reason`); reason != "Unschedulable" {
 			return fmt.Errorf("its reason is %q", reason)

@@ -29,7 +29,7 @@ func TestOnARealKubelet(t *testing.T) {
 		{"a pod's events go silent", (*node).outlastsEvents},
 		{"the in-cluster address goes", (*node).failsOver},
 		{"a rollout finishes on one node", (*node).rollsOut},
-		{"both faults are mended", (*node).reportsRecovery},
+		{"both faults are fixed", (*node).reportsRecovery},
 		{"the node is drained", (*node).drains},
 		{"the manual's kubeconfig works from outside", (*node).checksFromOutside},
 		{"Talos access and TLS are turned on", (*node).readsLateCredential},
@@ -48,7 +48,7 @@ func helm(t *testing.T, command string, values ...string) {
 	t.Helper()
 	args := []string{
 		command, "talos-health-exporter", repository + "/charts/talos-health-exporter", "--namespace=kube-system",
-		"--wait", "--timeout=" + patience.String(), "--set=image.registry=" + registry,
+		"--wait", "--timeout=" + waitLimit.String(), "--set=image.registry=" + registry,
 		// The exporter's other intervals are multiples of this one.
 		"--set=extraArgs={--kube.probe-interval=2s}",
 	}

@@ -22,8 +22,8 @@ const (
 	nodeName = "cp1"
 	// nodeAddress exists only in the test's network namespace. A kubelet refuses a loopback address.
 	nodeAddress = "192.0.2.10"
-	// patience is for a busy machine: no step should need a tenth of it.
-	patience = 4 * time.Minute
+	// waitLimit is for a busy machine: no step should need a tenth of it.
+	waitLimit = 4 * time.Minute
 )
 
 var (
@@ -128,7 +128,7 @@ func check(t *testing.T, err error) {
 
 func eventually(t *testing.T, what string, try func(context.Context) error) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	defer cancel()
 	began := time.Now()
 	if err := process.Poll(ctx, func(ctx context.Context) error {

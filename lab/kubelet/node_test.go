@@ -148,7 +148,7 @@ func (n *node) startContainerd(t *testing.T) {
 	for _, plugin := range []string{"ptp", "host-local", "loopback"} {
 		check(t, os.Symlink(filepath.Join(plugins, plugin), "/run/cni/bin/"+plugin))
 	}
-	mendCNI(t)
+	fixCNI(t)
 
 	containerd := path(t, programs.Containerd)
 	t.Setenv("PATH", filepath.Dir(containerd)+":"+filepath.Dir(path(t, programs.Runc))+":"+os.Getenv("PATH"))
@@ -175,7 +175,7 @@ func (n *node) startKubelet(t *testing.T) {
 }
 
 func breakCNI(t *testing.T) { check(t, os.Remove(subnetEnv)) }
-func mendCNI(t *testing.T)  { run(t, "install", "-D", os.DevNull, subnetEnv) }
+func fixCNI(t *testing.T)   { run(t, "install", "-D", os.DevNull, subnetEnv) }
 
 func (n *node) start(t *testing.T, name, program string, args ...string) *process.Process {
 	t.Helper()

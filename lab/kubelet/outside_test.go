@@ -27,5 +27,5 @@ func (n *node) checksFromOutside(t *testing.T) {
 	shell.Dir = dir
 	_, err = output(shell)
 	check(t, err)
-	run(t, n.binary, "check", "--wait="+patience.String(), "--kubeconfig="+filepath.Join(dir, "kubeconfig"))
+	run(t, n.binary, "check", "--wait="+waitLimit.String(), "--kubeconfig="+filepath.Join(dir, "kubeconfig"))
 }

@@ -94,7 +94,7 @@ func killSandbox(t *testing.T, pod string) {
 
 func (n *node) reportsSandboxes(t *testing.T) {
 	// A pod may have 25 warnings, and each attempt draws two.
-	n.hurry(t, "silent", 14)
+	n.retryNow(t, "silent", 14)
 	eventually(t, "the stuck pods are reported with their cause", reports(sandboxesFail))
 	check(t, names(t.Context(), stuckPods))
 
@@ -164,8 +164,8 @@ func (n *node) outlastsEvents(t *testing.T) {
 	throughout(t, 5*time.Second, "the silent pod is reported, with its cause", reports(sandboxesFail.And(mirrorRefused)))
 }
 
-// hurry has the kubelet try a pod again at once, as any change to it does.
-func (n *node) hurry(t *testing.T, name string, attempts int) {
+// retryNow has the kubelet try a pod again at once, as any change to it does.
+func (n *node) retryNow(t *testing.T, name string, attempts int) {
 	eventually(t, fmt.Sprintf("pod %s has failed %d times", name, attempts), func(ctx context.Context) error {
 		if n.attempts(name) >= attempts {
 			return nil
@@ -178,7 +178,7 @@ func (n *node) hurry(t *testing.T, name string, attempts int) {
 
 func (n *node) reportsRecovery(t *testing.T) {
 	kubectl(t, "-n", "kube-system", "delete", "limitrange", "memory-defaults")
-	mendCNI(t)
+	fixCNI(t)
 	// Neither this pod nor needs-image shows its sandbox before its image has come.
 	n.addPod(t, "pulling", withSlowImage)
 	added := time.Now()

@@ -13,7 +13,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/lab/process"
 )
 
-const patience = 3 * time.Minute
+const waitLimit = 3 * time.Minute
 
 // A browser is one tab of Chromium, driven by the DevTools protocol over a pipe.
 type browser struct {
@@ -63,7 +63,7 @@ func newBrowser(t *testing.T) *browser {
 	replies, theirReplies, err := os.Pipe()
 	must(t, err)
 	t.Cleanup(func() { _ = errors.Join(commands.Close(), replies.Close()) })
-	must(t, replies.SetDeadline(time.Now().Add(2*patience)))
+	must(t, replies.SetDeadline(time.Now().Add(2*waitLimit)))
 
 	cmd := exec.Command(findChromium(t), "--headless", "--remote-debugging-pipe", "--user-data-dir="+group.Path("profile"),
 		"--hide-scrollbars", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync",

@@ -21,7 +21,7 @@ func TestIncidentsShowOnThePage(t *testing.T) {
 	must(t, err)
 	t.Cleanup(func() { _ = e.Close() })
 
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	defer cancel()
 	var want exporter.Want
 	for _, s := range []scenario.Scenario{scenario.LimitRange, scenario.Flannel} {

@@ -43,7 +43,7 @@ func (p Program) fetch(ctx context.Context, root string, progress io.Writer) (st
 				continue
 			}
 		}
-		stop := announce(progress, fmt.Sprintf("fetching %s (%s)", p.Name, s.how))
+		stop := showProgress(progress, fmt.Sprintf("fetching %s (%s)", p.Name, s.how))
 		err := s.fillOnce(ctx, root, folder(s))
 		stop()
 		path := filepath.Join(folder(s), s.bin, p.executable())
@@ -103,8 +103,8 @@ func complete(dir string) bool {
 	return err == nil
 }
 
-// announce reports a long task now and then, until stop is called.
-func announce(w io.Writer, task string) (stop func()) {
+// showProgress reports a long task now and then, until stop is called.
+func showProgress(w io.Writer, task string) (stop func()) {
 	_, _ = fmt.Fprintf(w, "lab: %s\n", task)
 	start, quit, done := time.Now(), make(chan struct{}), make(chan struct{})
 	go func() {

@@ -72,7 +72,7 @@ func TestCoreIncidents(t *testing.T) {
 		t.Run(i.Name, func(t *testing.T) {
 			l.do(t, i.Inject)
 			l.observe(t, i, l.ExitCodes.Finding)
-			l.do(t, i.Mend)
+			l.do(t, i.Fix)
 			await(t, l.upgraded, exporter.Want{})
 			// Old events would show in the next incident's counters.
 			must(t, l.Client.CoreV1().Events(cluster.ApplicationNamespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))

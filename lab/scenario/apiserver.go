@@ -55,7 +55,7 @@ var leftBehind = webhook("policy", "Fail", "{service: {namespace: apps, name: po
 var WebhookWithoutService = kubernetesOnly(Scenario{
 	Name:   "webhook-without-service",
 	Story:  "A policy engine is uninstalled, and its webhook is left behind.",
-	Inject: apply(leftBehind), Mend: remove(leftBehind),
+	Inject: apply(leftBehind), Fix: remove(leftBehind),
 	Want: exporter.Want{
 		Findings: findings{{Problem: finding.WebhookFailing, Severity: finding.Critical, Cause: finding.ServiceNotFound, Subject: "policy.example.test"}},
 		Gauges:   gauges{{Name: "webhook_failing", Labels: labels{"webhook": "policy.example.test", "failure_policy": "Fail"}, Sum: 1}},
@@ -63,13 +63,13 @@ var WebhookWithoutService = kubernetesOnly(Scenario{
 	Touches: []string{"policy webhook"},
 })
 
-// WebhookWithoutEndpoint fails open, and is mended by its backend becoming ready.
+// WebhookWithoutEndpoint fails open, and is fixed by its backend becoming ready.
 var WebhookWithoutEndpoint = kubernetesOnly(Scenario{
 	Name:  "webhook-without-endpoint",
 	Story: "The only pod behind a webhook is not ready.",
 	Inject: steps(apply(service("rules")), setBackend("rules", false),
 		apply(webhook("rules", "Ignore", "{service: {namespace: apps, name: rules}}"))),
-	Mend: setBackend("rules", true),
+	Fix: setBackend("rules", true),
 	Want: exporter.Want{
 		Findings: findings{{Problem: finding.WebhookFailing, Severity: finding.Warning, Cause: finding.BackendDown, Subject: "rules.example.test"}},
 		Gauges:   gauges{{Name: "webhook_backend_ready", Labels: labels{"webhook": "rules.example.test"}, Sum: 0}},
@@ -95,7 +95,7 @@ var WebhookFailingOpen = kubernetesOnly(Scenario{
 		})
 		return c.Apply(ctx, auditWebhook(c))
 	},
-	Mend: func(ctx context.Context, c *cluster.Cluster) error {
+	Fix: func(ctx context.Context, c *cluster.Cluster) error {
 		c.StopRepeating("audited requests")
 		return c.Delete(ctx, auditWebhook(c))
 	},
@@ -124,7 +124,7 @@ spec:
 var APIServiceUnavailable = kubernetesOnly(Scenario{
 	Name:   "apiservice-unavailable",
 	Story:  "metrics-server's Service is gone, and metrics.k8s.io is still registered.",
-	Inject: apply(metricsAPI), Mend: remove(metricsAPI),
+	Inject: apply(metricsAPI), Fix: remove(metricsAPI),
 	Want: exporter.Want{
 		Findings: findings{{Problem: finding.APIServiceUnavailable, Cause: finding.ServiceNotFound}},
 		Gauges:   gauges{{Name: "apiservice_available", Labels: labels{"apiservice": "v1beta1.metrics.k8s.io"}, Sum: 0}},
@@ -143,7 +143,7 @@ func stallLease(stalled bool) Action {
 var LeaseNotRenewed = kubernetesOnly(Scenario{
 	Name:   "lease-not-renewed",
 	Story:  "The leading scheduler stops renewing its lease, and no other takes over.",
-	Inject: stallLease(true), Mend: stallLease(false),
+	Inject: stallLease(true), Fix: stallLease(false),
 	Want: exporter.Want{
 		Findings: findings{{Problem: finding.LeaseNotRenewed, Cause: finding.HolderSilent, Subject: "kube-system/kube-scheduler"}},
 		Gauges:   gauges{{Name: "lease_renewed", Labels: labels{"lease": cluster.SchedulerLease}, Sum: 0}},
@@ -156,7 +156,7 @@ var InstanceDown = kubernetesOnly(Scenario{
 	Name:   "apiserver-down",
 	Story:  "kube-apiserver on cp2 refuses connections, and the other two carry the cluster.",
 	Inject: onNode("cp2", func(ctx context.Context, n *cluster.Node) error { return n.SetInstanceRunning(ctx, false) }),
-	Mend:   onNode("cp2", func(ctx context.Context, n *cluster.Node) error { return n.SetInstanceRunning(ctx, true) }),
+	Fix:    onNode("cp2", func(ctx context.Context, n *cluster.Node) error { return n.SetInstanceRunning(ctx, true) }),
 	Want: exporter.Want{
 		Findings: findings{{Problem: finding.APIServerDown, Node: "cp2"}},
 		Gauges:   gauges{{Name: "apiserver_up", Labels: labels{"node": "cp2"}, Sum: 0}, {Name: "apiserver_up", Sum: 2}},
@@ -173,7 +173,7 @@ var EndpointDown = Scenario{
 		c.Endpoint.Stop()
 		return nil
 	},
-	Mend: func(_ context.Context, c *cluster.Cluster) error { return c.Endpoint.Start() },
+	Fix: func(_ context.Context, c *cluster.Cluster) error { return c.Endpoint.Start() },
 	Want: exporter.Want{
 		Findings: findings{{Problem: finding.ClusterEndpointDown, Severity: finding.Critical}},
 		Gauges:   gauges{{Name: "cluster_endpoint_up", Sum: 0}, {Name: "apiserver_ready", Sum: 3}},

@@ -16,7 +16,7 @@ var EtcdMemberDown = Scenario{
 	Name:   "etcd-member-down",
 	Story:  "etcd dies on cp3. The cluster works, and cannot lose another member.",
 	Inject: func(ctx context.Context, c *cluster.Cluster) error { return c.KillEtcdMember(ctx, c.Node("cp3").Etcd) },
-	Mend:   restartEtcd,
+	Fix:    restartEtcd,
 	Want: exporter.Want{
 		Findings: findings{{Problem: finding.EtcdMemberUnhealthy, Node: "cp3"}},
 		Gauges: gauges{
@@ -41,7 +41,7 @@ var QuorumLost = Scenario{
 		c.Node("cp3").Etcd.Kill()
 		return nil
 	},
-	Mend: restartEtcd,
+	Fix: restartEtcd,
 	Want: exporter.Want{
 		Findings: findings{{Problem: finding.EtcdQuorumLost, Severity: finding.Critical}},
 		Allowed: findings{
@@ -75,7 +75,7 @@ var NoSpace = Scenario{
 	Name:   "etcd-nospace",
 	Story:  "etcd outgrows its quota and takes no more writes. Its service stays healthy.",
 	Inject: func(ctx context.Context, c *cluster.Cluster) error { return c.Etcd.Fill(ctx) },
-	Mend:   func(ctx context.Context, c *cluster.Cluster) error { return c.Etcd.Reclaim(ctx) },
+	Fix:    func(ctx context.Context, c *cluster.Cluster) error { return c.Etcd.Reclaim(ctx) },
 	Want: exporter.Want{
 		Findings: findings{noSpaceAlarm},
 		Allowed: findings{
@@ -95,7 +95,7 @@ var NodeReplaced = Scenario{
 		_, err := n.Replace(ctx)
 		return err
 	}),
-	Mend: func(ctx context.Context, c *cluster.Cluster) (err error) {
+	Fix: func(ctx context.Context, c *cluster.Cluster) (err error) {
 		for _, m := range c.Etcd.Members() {
 			if c.Node(m.Name).Etcd != m {
 				err = errors.Join(err, c.Etcd.Remove(ctx, m))
@@ -121,7 +121,7 @@ var NotBootstrapped = Scenario{
 	Name:   "not-bootstrapped",
 	Story:  "Nobody has run `talosctl bootstrap`, so there is no etcd and no Kubernetes, and calls to etcd hang.",
 	Inject: func(ctx context.Context, c *cluster.Cluster) error { return setBootstrapped(ctx, c, false) },
-	Mend:   func(ctx context.Context, c *cluster.Cluster) error { return setBootstrapped(ctx, c, true) },
+	Fix:    func(ctx context.Context, c *cluster.Cluster) error { return setBootstrapped(ctx, c, true) },
 	Want: exporter.Want{
 		Findings: findings{
 			{Problem: finding.EtcdMemberUnhealthy, Cause: finding.NotBootstrapped, Node: "cp1"},

@@ -46,16 +46,16 @@ var limitRangeAtRisk = exporter.Want{
 	},
 }
 
-// LimitRangeAtRisk is the LimitRange before any restart has sprung it.
+// LimitRangeAtRisk is the LimitRange before any restart has triggered it.
 var LimitRangeAtRisk = Scenario{
 	Name:   "limit-range-at-risk",
 	Story:  "Flux applies a LimitRange to kube-system. Nothing is broken yet.",
-	Inject: apply(limitRange), Mend: remove(limitRange),
+	Inject: apply(limitRange), Fix: remove(limitRange),
 	Want: limitRangeAtRisk, WithoutTalos: &limitRangeAtRisk,
 	Touches: []string{"mirrors"},
 }
 
-var limitRangeSprung = exporter.Want{
+var limitRangeRefusing = exporter.Want{
 	Findings: findings{refusedMirror(finding.MirrorPodMissing, "cp1"), refusedMirror(finding.MirrorPodAtRisk, "cp2"), refusedMirror(finding.MirrorPodAtRisk, "cp3")},
 	Gauges: gauges{
 		{Name: "mirror_pod_mismatch", Labels: labels{"node": "cp1", "object_namespace": "kube-system", "static_pod": "kube-apiserver"}, Sum: 1},
@@ -70,8 +70,8 @@ var LimitRange = Scenario{
 	Inject: steps(apply(limitRange), awaitRefusal(true), onNode("cp1", func(ctx context.Context, n *cluster.Node) error {
 		return n.DeleteMirror(ctx, "kube-apiserver")
 	})),
-	Mend: steps(remove(limitRange), awaitRefusal(false)),
-	Want: limitRangeSprung, WithoutTalos: &limitRangeSprung,
+	Fix:  steps(remove(limitRange), awaitRefusal(false)),
+	Want: limitRangeRefusing, WithoutTalos: &limitRangeRefusing,
 	Touches: []string{"mirrors", "cp1"},
 }
 
@@ -118,7 +118,7 @@ var Flannel = Scenario{
 		}
 		return err
 	}),
-	Mend: onNode("w1", func(ctx context.Context, n *cluster.Node) error {
+	Fix: onNode("w1", func(ctx context.Context, n *cluster.Node) error {
 		return errors.Join(n.SetDaemonCrashing(ctx, "kube-flannel", false), n.FreeStuckPods(ctx))
 	}),
 	Want: flannel, WithoutTalos: &flannel,
@@ -154,7 +154,7 @@ var RBACDeleted = Scenario{
 		Err: `failed to list *v1.EndpointSlice: endpointslices.discovery.k8s.io "kubernetes" is forbidden: User "system:node:w2" ` +
 			`cannot list resource "endpointslices" in API group "discovery.k8s.io" in the namespace "default"`,
 	})),
-	Mend: steps(mendController("w2", endpointController), func(ctx context.Context, c *cluster.Cluster) error { return c.ApplyTalosManifests(ctx) }),
+	Fix:  steps(fixController("w2", endpointController), func(ctx context.Context, c *cluster.Cluster) error { return c.ApplyTalosManifests(ctx) }),
 	Want: rbacDeleted, WithoutTalos: &rbacDeleted,
 	Touches: []string{"rbac"},
 }

@@ -17,7 +17,7 @@ var APIDDown = Scenario{
 	Name:   "apid-down",
 	Story:  "apid stops on w2, while Kubernetes still has the node as Ready.",
 	Inject: onNode("w2", func(_ context.Context, n *cluster.Node) error { return n.Talos.SetAPID(standin.APIDDown) }),
-	Mend:   onNode("w2", func(_ context.Context, n *cluster.Node) error { return n.Talos.SetAPID(standin.APIDUp) }),
+	Fix:    onNode("w2", func(_ context.Context, n *cluster.Node) error { return n.Talos.SetAPID(standin.APIDUp) }),
 	Want: exporter.Want{
 		Findings: findings{{Problem: finding.APIDDown, Cause: finding.APIDUnreachable, Node: "w2"}},
 		Gauges: gauges{
@@ -37,7 +37,7 @@ var NodeDown = Scenario{
 	Name:   "node-down",
 	Story:  "w2 loses power.",
 	Inject: onNode("w2", func(ctx context.Context, n *cluster.Node) error { return n.PowerOff(ctx) }),
-	Mend:   onNode("w2", func(ctx context.Context, n *cluster.Node) error { return n.PowerOn(ctx) }),
+	Fix:    onNode("w2", func(ctx context.Context, n *cluster.Node) error { return n.PowerOn(ctx) }),
 	Want: exporter.Want{
 		Findings: findings{{Problem: finding.APIDDown, Cause: finding.NodeDown, Node: "w2"}},
 		Gauges:   gauges{{Name: "apid_up", Labels: labels{"node": "w2"}, Sum: 0}, {Name: "node_ready", Labels: labels{"node": "w2"}, Sum: 0}},
@@ -52,7 +52,7 @@ var TimeNotSynced = Scenario{
 	Name:    "time-not-synced",
 	Story:   "w2 cannot reach its time server.",
 	Inject:  onTalos("w2", func(n *standin.Node) { n.SetTimeSynced(false) }),
-	Mend:    onTalos("w2", func(n *standin.Node) { n.SetTimeSynced(true) }),
+	Fix:     onTalos("w2", func(n *standin.Node) { n.SetTimeSynced(true) }),
 	Want:    exporter.Want{Findings: findings{{Problem: finding.TimeNotSynced, Node: "w2"}}},
 	Touches: []string{"w2"},
 }
@@ -68,7 +68,7 @@ var KubeletCrashLoop = Scenario{
 		})
 		return n.SetKubeletReporting(ctx, false)
 	}),
-	Mend: onNode("w1", func(ctx context.Context, n *cluster.Node) error {
+	Fix: onNode("w1", func(ctx context.Context, n *cluster.Node) error {
 		n.Talos.SetService("kubelet", standin.Service{State: standin.StateRunning, Health: standin.Healthy})
 		return n.SetKubeletReporting(ctx, true)
 	}),
@@ -97,7 +97,7 @@ var KubeletCSR = Scenario{
 		Controller: staticPodController,
 		Err:        `error refreshing pod status: error fetching pod status: Get "https://127.0.0.1:10250/pods/?timeout=30s": remote error: tls: internal error`,
 	})),
-	Mend: steps(mendController("cp2", staticPodController), onTalos("cp2", func(n *standin.Node) {
+	Fix: steps(fixController("cp2", staticPodController), onTalos("cp2", func(n *standin.Node) {
 		n.HideStaticPodStatuses(false)
 		n.SetDiagnostics()
 	})),
@@ -127,7 +127,7 @@ var BadManifest = Scenario{
 		Err: "1 error occurred:\n\t* error creating mapping for object monitoring.example.test/v1/Monitor/etcd: " +
 			`no matches for kind "Monitor" in version "monitoring.example.test/v1"` + "\n\n",
 	})),
-	Mend: steps(mendController("cp1", applyController), onTalos("cp1", func(n *standin.Node) { n.RemoveManifest(badManifest) })),
+	Fix: steps(fixController("cp1", applyController), onTalos("cp1", func(n *standin.Node) { n.RemoveManifest(badManifest) })),
 	Want: exporter.Want{
 		Findings: findings{{Problem: finding.ManifestNotApplied, Cause: finding.ManifestInvalid, Node: "cp1"}},
 	},
@@ -140,7 +140,7 @@ var labelsRefused = standin.ControllerFailure{
 }
 
 // ControllerFailing shows only in a log, which is given two minutes of history.
-// It is mended by a reboot, which empties that log.
+// It is fixed by a reboot, which empties that log.
 var ControllerFailing = Scenario{
 	Name:  "controller-failing",
 	Story: "w1's machine configuration sets a node label that a kubelet may not, and Talos goes on trying to apply it.",
@@ -151,7 +151,7 @@ var ControllerFailing = Scenario{
 			n.LogControllerFailure(past)
 		}
 	}), failController("w1", labelsRefused)),
-	Mend: steps(mendController("w1", labelsRefused.Controller), onTalos("w1", (*standin.Node).Reboot)),
+	Fix: steps(fixController("w1", labelsRefused.Controller), onTalos("w1", (*standin.Node).Reboot)),
 	Want: exporter.Want{
 		Findings: findings{{Problem: finding.ControllerFailing, Cause: finding.Forbidden, Node: "w1", Subject: labelsRefused.Controller}},
 	},

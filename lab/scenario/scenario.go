@@ -22,15 +22,15 @@ type Scenario struct {
 	Name string
 	// Story says in a sentence what goes wrong.
 	Story string
-	// Inject breaks a healthy cluster, and Mend makes it healthy again.
-	Inject, Mend Action
+	// Inject breaks a healthy cluster, and Fix makes it healthy again.
+	Inject, Fix Action
 	// Want is what an exporter with both APIs reports meanwhile.
 	Want exporter.Want
 	// WithoutTalos is what one with no talosconfig reports, or nil if that is not stated.
 	WithoutTalos *exporter.Want
 	// Touches names the nodes and objects that it changes or depends on.
 	Touches []string
-	// Alone marks a fault that takes away what others need in order to be seen or mended.
+	// Alone marks a fault that takes away what others need in order to be seen or fixed.
 	Alone bool
 	// FreshExporter marks a fault that rewrites the cluster's past, so that
 	// Want holds only for an exporter that starts after Inject.
@@ -105,7 +105,7 @@ func failController(node string, failure standin.ControllerFailure) Action {
 	}
 }
 
-func mendController(node, controller string) Action {
+func fixController(node, controller string) Action {
 	return func(_ context.Context, c *cluster.Cluster) error {
 		c.StopRepeating(node + controller)
 		return nil

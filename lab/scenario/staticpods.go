@@ -34,7 +34,7 @@ var InvalidStaticPod = Scenario{
 			},
 			standin.KubeletLine{Caller: "config/http.go:75", Message: "Successfully read pods from URL"})
 	}),
-	Mend:    onTalos("cp3", func(n *standin.Node) { n.RemoveStaticPod(metav1.NamespaceSystem, "log-shipper") }),
+	Fix:     onTalos("cp3", func(n *standin.Node) { n.RemoveStaticPod(metav1.NamespaceSystem, "log-shipper") }),
 	Want:    exporter.Want{Findings: findings{{Problem: finding.StaticPodNotRunning, Cause: finding.StaticPodInvalid, Node: "cp3", Subject: "log-shipper"}}},
 	Touches: []string{"cp3"},
 }
@@ -48,7 +48,7 @@ var schedulerCrashLoop = exporter.Want{
 var SchedulerCrashLoop = Scenario{
 	Name:   "scheduler-crash-loop",
 	Story:  "An unknown flag makes kube-scheduler on cp2 exit each time it starts.",
-	Inject: setSchedulerStatus(standin.CrashLoopStatus), Mend: setSchedulerStatus(standin.RunningStatus),
+	Inject: setSchedulerStatus(standin.CrashLoopStatus), Fix: setSchedulerStatus(standin.RunningStatus),
 	Want: schedulerCrashLoop, WithoutTalos: &schedulerCrashLoop,
 	Touches: []string{"cp2"},
 }
@@ -85,7 +85,7 @@ var StaleMirror = Scenario{
 		n.SetStaticPod(static)
 		return nil
 	})),
-	Mend: holdMirrors("cp2", false),
+	Fix: holdMirrors("cp2", false),
 	Want: exporter.Want{
 		Findings: findings{{Problem: finding.MirrorPodStale, Node: "cp2", Subject: "kube-controller-manager"}},
 		Gauges:   gauges{{Name: "mirror_pod_mismatch", Labels: labels{"node": "cp2", "static_pod": "kube-controller-manager"}, Sum: 1}},
@@ -104,7 +104,7 @@ var OrphanedMirror = Scenario{
 		}),
 		syncMirrors, holdMirrors("w1", true),
 		onTalos("w1", func(n *standin.Node) { n.RemoveStaticPod(metav1.NamespaceSystem, "haproxy") })),
-	Mend: holdMirrors("w1", false),
+	Fix: holdMirrors("w1", false),
 	Want: exporter.Want{
 		Findings: findings{{Problem: finding.MirrorPodOrphaned, Node: "w1", Subject: "haproxy"}},
 		Gauges:   gauges{{Name: "mirror_pod_orphaned", Labels: labels{"node": "w1", "static_pod": "haproxy"}, Sum: 1}},

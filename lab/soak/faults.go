@@ -22,7 +22,7 @@ type fault struct {
 	blinds []string
 	// unfolded are true consequences, which show while their cause is out of sight.
 	unfolded findings
-	// stopsAPI marks a fault during which no other can be injected or mended.
+	// stopsAPI marks a fault during which no other can be injected or fixed.
 	stopsAPI bool
 }
 
@@ -47,7 +47,7 @@ func allFaults(proxy *apiproxy.Proxy) (scenarios, sourceFaults []*fault) {
 	return scenarios, append(kubernetesFaults(proxy), talosFaults()...)
 }
 
-// Two faults of one source would mend each other.
+// Two faults of one source would fix each other.
 const kubernetesSource, talosSource = "the Kubernetes source", "the Talos source"
 
 func kubernetesFaults(proxy *apiproxy.Proxy) []*fault {
@@ -71,25 +71,25 @@ func kubernetesFaults(proxy *apiproxy.Proxy) []*fault {
 				c.APIServer.Process().Kill()
 				return nil
 			},
-			Mend: func(ctx context.Context, c *cluster.Cluster) error {
+			Fix: func(ctx context.Context, c *cluster.Cluster) error {
 				return errors.Join(c.Etcd.Compact(ctx), c.APIServer.Start(ctx))
 			},
 		}},
 		{blinds: blinds, stopsAPI: true, Scenario: scenario.Scenario{
 			Name: "apiserver-frozen", Want: away, Touches: touches,
 			Inject: func(_ context.Context, c *cluster.Cluster) error { return c.APIServer.Process().Freeze() },
-			Mend: func(ctx context.Context, c *cluster.Cluster) error {
+			Fix: func(ctx context.Context, c *cluster.Cluster) error {
 				return errors.Join(c.APIServer.Process().Thaw(), c.APIServer.WaitReady(ctx))
 			},
 		}},
 		{blinds: blinds, Scenario: scenario.Scenario{
 			Name: "apiserver-throttling", Want: exporter.Want{Blind: true}, Touches: touches,
-			Inject: set(apiproxy.Faults{RetryAfter: 2 * time.Second, Only: apiproxy.NotProbes}), Mend: set(apiproxy.Faults{}),
+			Inject: set(apiproxy.Faults{RetryAfter: 2 * time.Second, Only: apiproxy.NotProbes}), Fix: set(apiproxy.Faults{}),
 		}},
 		// This one must change nothing at all.
 		{Scenario: scenario.Scenario{
 			Name: "apiserver-slow", Touches: touches,
-			Inject: set(apiproxy.Faults{Delay: 300 * time.Millisecond}), Mend: set(apiproxy.Faults{}),
+			Inject: set(apiproxy.Faults{Delay: 300 * time.Millisecond}), Fix: set(apiproxy.Faults{}),
 		}},
 	}
 }
@@ -116,17 +116,17 @@ func talosFaults() []*fault {
 		{Scenario: scenario.Scenario{
 			Name: "talos-endpoint-frozen", Touches: []string{talosSource, "cp1"},
 			Want:   exporter.Want{Findings: findings{down("cp1")}, Unseen: []string{"cp1"}},
-			Inject: setAPID(standin.APIDFrozen, "cp1"), Mend: setAPID(standin.APIDUp, "cp1"),
+			Inject: setAPID(standin.APIDFrozen, "cp1"), Fix: setAPID(standin.APIDUp, "cp1"),
 		}},
 		{blinds: blinds, Scenario: scenario.Scenario{
 			Name: "talos-endpoints-down", Touches: []string{talosSource},
 			Want:   exporter.Want{Allowed: findings{down("cp1"), down("cp2"), down("cp3")}, Blind: true},
-			Inject: setAPID(standin.APIDDown, all...), Mend: setAPID(standin.APIDUp, all...),
+			Inject: setAPID(standin.APIDDown, all...), Fix: setAPID(standin.APIDUp, all...),
 		}},
 		{blinds: blinds, Scenario: scenario.Scenario{
 			Name: "talos-certificate-expired", Touches: []string{talosSource},
 			Want:   exporter.Want{Findings: findings{{Problem: finding.CredentialExpiring, Subject: "talos"}}, Blind: true},
-			Inject: issue(-time.Minute), Mend: issue(6 * time.Hour),
+			Inject: issue(-time.Minute), Fix: issue(6 * time.Hour),
 		}},
 	}
 }

@@ -31,8 +31,8 @@ type phase int
 const (
 	injecting phase = iota
 	inPlace
-	mending
-	mended
+	fixing
+	fixed
 )
 
 // An episode is one playing of a fault.
@@ -70,36 +70,36 @@ func (o *oracle) begin(now time.Time, f *fault) {
 	o.episodes = append(o.episodes, &episode{fault: f, began: now, changed: now})
 }
 
-// release reports whether a fault has been accounted for, and so may now be mended.
+// release reports whether a fault has been accounted for, and so may now be fixed.
 func (o *oracle) release(now time.Time, f *fault) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	e := o.latest(f)
 	if e.reported || e.declaredUnknown {
-		e.phase, e.changed = mending, now
+		e.phase, e.changed = fixing, now
 	}
-	return e.phase == mending
+	return e.phase == fixing
 }
 
-// done is called once a fault has been injected, or mended.
+// done is called once a fault has been injected, or fixed.
 func (o *oracle) done(now time.Time, f *fault) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	e := o.latest(f)
 	e.phase, e.changed, e.accounted = e.phase+1, now, now
-	if e.phase != mended || !f.stopsAPI {
+	if e.phase != fixed || !f.stopsAPI {
 		return
 	}
-	// With no API server, the cluster could not get over what was mended just before.
+	// With no API server, the cluster could not get over what was fixed just before.
 	for _, other := range o.episodes {
-		if other.phase == mended && other.inPlay(e.began) {
+		if other.phase == fixed && other.inPlay(e.began) {
 			other.changed = now
 		}
 	}
 }
 
 func (e *episode) inPlay(now time.Time) bool {
-	return e.phase != mended || now.Sub(e.changed) <= lingerBound
+	return e.phase != fixed || now.Sub(e.changed) <= lingerBound
 }
 
 // judge lists what is wrong with a report that was asked for at that time.
@@ -142,7 +142,7 @@ func explain(now time.Time, playing []*episode, labels finding.Labels, licence e
 	var youngest *episode
 	for _, e := range playing {
 		if e.explains(now, labels, halfBlind) {
-			if e.phase != mended {
+			if e.phase != fixed {
 				return true
 			}
 			if youngest == nil || e.changed.After(youngest.changed) {
@@ -184,7 +184,7 @@ func saysLess(got, wanted finding.Labels) bool {
 }
 
 func (e *episode) passing(now time.Time) bool {
-	return e.phase == injecting || e.phase == mending || now.Sub(e.changed) <= passingBound
+	return e.phase == injecting || e.phase == fixing || now.Sub(e.changed) <= passingBound
 }
 
 func passingOn(now time.Time, playing []*episode, node string) bool {

@@ -28,7 +28,7 @@ func TestOracle(t *testing.T) {
 	}
 	for name, test := range map[string]struct {
 		faults    []*fault
-		mended    bool
+		fixed     bool
 		after     time.Duration
 		report    exporter.Report
 		complaint string
@@ -36,10 +36,10 @@ func TestOracle(t *testing.T) {
 		"reported":                  {faults: []*fault{down}, after: longAfter, report: right},
 		"not yet reported":          {faults: []*fault{down}, after: noticeBound},
 		"declared unknown":          {faults: []*fault{down, throttled}, after: longAfter, report: blind("apid", false)},
-		"lingering":                 {faults: []*fault{down}, mended: true, after: lingerBound, report: right},
+		"lingering":                 {faults: []*fault{down}, fixed: true, after: lingerBound, report: right},
 		"missed":                    {faults: []*fault{down}, after: longAfter, complaint: "apid-down has been neither"},
 		"skipped is not unknown":    {faults: []*fault{down, throttled}, after: longAfter, report: blind("apid", true), complaint: "apid-down has been neither"},
-		"another collector's doubt": {faults: []*fault{down, throttled}, after: longAfter, report: blind("cni", false), complaint: "apid-down has been neither"},
+		"another collector blind":   {faults: []*fault{down, throttled}, after: longAfter, report: blind("cni", false), complaint: "apid-down has been neither"},
 		"blind and silent about it": {faults: []*fault{throttled}, after: longAfter, complaint: "the blindness of apid"},
 		"blind for no reason":       {faults: []*fault{down}, after: time.Second, report: blind("apid", false), complaint: "keeps apid from checking"},
 		"a new webhook, unread":     {faults: []*fault{webhook}, after: time.Second, report: unread("policy.example.test")},
@@ -47,7 +47,7 @@ func TestOracle(t *testing.T) {
 		"another webhook, unread":   {faults: []*fault{webhook}, after: time.Second, report: unread("rules.example.test"), complaint: "keeps webhook from checking"},
 		"the wrong node":            {faults: []*fault{down}, after: time.Second, report: reporting(finding.APIDUnreachable, "w1"), complaint: "explains apid_down"},
 		"the wrong cause":           {faults: []*fault{down, throttled}, after: 2 * passingBound, report: reporting(finding.NodeDown, "w2"), complaint: "explains apid_down"},
-		"outliving its fault":       {faults: []*fault{down}, mended: true, after: lingerBound + time.Second, report: right, complaint: "explains apid_down"},
+		"outliving its fault":       {faults: []*fault{down}, fixed: true, after: lingerBound + time.Second, report: right, complaint: "explains apid_down"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o, now := &oracle{}, time.Now()
@@ -55,13 +55,13 @@ func TestOracle(t *testing.T) {
 				o.begin(now, f)
 				o.done(now, f)
 			}
-			if test.mended {
+			if test.fixed {
 				if o.release(now, down) {
-					t.Error("a fault may be mended before it was seen")
+					t.Error("a fault may be fixed before it was seen")
 				}
 				now = now.Add(time.Second)
 				if err := o.judge(now, right); err != nil || !o.release(now, down) {
-					t.Fatalf("a fault that was seen may not be mended: %v", err)
+					t.Fatalf("a fault that was seen may not be fixed: %v", err)
 				}
 				o.done(now, down)
 			}

@@ -16,7 +16,7 @@ type plan struct {
 	active                  []*fault
 }
 
-// A step injects a fault or mends it, after a pause.
+// A step injects a fault or fixes it, after a pause.
 type step struct {
 	fault  *fault
 	inject bool
@@ -29,7 +29,7 @@ func newPlan(seed uint64, scenarios, sourceFaults []*fault) *plan {
 
 func (p *plan) next() step {
 	if len(p.active) > 0 && (p.active[len(p.active)-1].stopsAPI || p.random.IntN(maxOverlap) < len(p.active)-1) {
-		return p.mend()
+		return p.fix()
 	}
 	from := p.scenarios
 	if p.random.IntN(3) == 0 {
@@ -38,14 +38,14 @@ func (p *plan) next() step {
 	f := from[p.random.IntN(len(from))]
 	if len(p.active) == maxOverlap || slices.ContainsFunc(p.active, func(a *fault) bool { return a == f || a.Conflicts(f.Scenario) }) {
 		// Making room gives the faults that must be alone their turn too.
-		return p.mend()
+		return p.fix()
 	}
 	p.active = append(p.active, f)
 	return step{fault: f, inject: true, pause: p.pause()}
 }
 
-// mend needs an active fault.
-func (p *plan) mend() step {
+// fix needs an active fault.
+func (p *plan) fix() step {
 	i := len(p.active) - 1
 	if !p.active[i].stopsAPI {
 		i = p.random.IntN(len(p.active))

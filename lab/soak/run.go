@@ -14,7 +14,7 @@ import (
 
 const (
 	lookInterval = 250 * time.Millisecond
-	// Everything is mended after warmUpSteps, and then after each stepsBetweenRests.
+	// Everything is fixed after warmUpSteps, and then after each stepsBetweenRests.
 	warmUpSteps, stepsBetweenRests = 6, 24
 
 	// Goroutines and the heap may end this far above their level at the first
@@ -84,7 +84,7 @@ func (r *run) take(ctx context.Context, s step) error {
 	if s.inject {
 		r.oracle.begin(time.Now(), s.fault)
 	} else {
-		verb, act = "mend", s.fault.Mend
+		verb, act = "fix", s.fault.Fix
 		// A fault stays until it is accounted for, or the oracle gives up on that.
 		for !r.oracle.release(time.Now(), s.fault) {
 			if !sleep(ctx, lookInterval) {
@@ -100,10 +100,10 @@ func (r *run) take(ctx context.Context, s step) error {
 	return nil
 }
 
-// rest mends everything, and measures the exporter once it has calmed down.
+// rest fixes everything, and measures the exporter once it has calmed down.
 func (r *run) rest(ctx context.Context, first *usage) (usage, error) {
 	for len(r.plan.active) > 0 {
-		if err := r.take(ctx, r.plan.mend()); err != nil {
+		if err := r.take(ctx, r.plan.fix()); err != nil {
 			return usage{}, err
 		}
 	}

@@ -166,7 +166,7 @@ func (c *Cluster) register(n *Node) error {
 		c.forget(n)
 		return err
 	}
-	c.announce(n)
+	c.broadcast(n)
 	return nil
 }
 
@@ -180,7 +180,7 @@ func (c *Cluster) RemoveNode(name string) error {
 		return fmt.Errorf("no node is named %q", name)
 	}
 	c.forget(n)
-	c.announce(n)
+	c.broadcast(n)
 	return nil
 }
 
@@ -239,7 +239,7 @@ func (c *Cluster) MoveVIP(name string) error {
 		if err := n.syncListeners(); err != nil {
 			return err
 		}
-		c.announce(n)
+		c.broadcast(n)
 	}
 	return nil
 }
@@ -255,8 +255,8 @@ func (c *Cluster) SetDiscovery(enabled bool) {
 	}
 }
 
-// announce tells the cluster that n came, went, or changed its version or addresses.
-func (c *Cluster) announce(n *Node) {
+// broadcast tells the cluster that n came, went, or changed its version or addresses.
+func (c *Cluster) broadcast(n *Node) {
 	c.syncMember(n)
 	n.refresh()
 	if n.ControlPlane() {

@@ -159,7 +159,7 @@ func (n *Node) SetVersion(tag string) error {
 	}
 	n.update(func() {
 		n.version = version
-		n.cluster.announce(n)
+		n.cluster.broadcast(n)
 	})
 	return nil
 }

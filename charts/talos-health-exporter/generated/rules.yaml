@@ -1219,7 +1219,7 @@ groups:
               unless on (__CLUSTER_LABEL__, node) present_over_time(talos_health_node_ready[30m] offset 5m)
           labels:
             reason: joining
-        - record: talos_health:dark
+        - record: talos_health:unreachable
           expr: |
             max by (__CLUSTER_LABEL__) (talos_health_apiserver_up) == 0
               unless on (__CLUSTER_LABEL__) (talos_health_apid_up == 1 and on (__CLUSTER_LABEL__, node) talos_health_node_info{role="controlplane"})
@@ -1242,7 +1242,7 @@ groups:
               )
               and on (__CLUSTER_LABEL__, node) talos_health_node_info{role="controlplane"}
             ) * 2 >= count by (__CLUSTER_LABEL__) (group by (__CLUSTER_LABEL__, node) (talos_health_node_info{role="controlplane"}))
-            or (present_over_time(talos_health:dark[10m]) unless talos_health:dark offset 10m)
+            or (present_over_time(talos_health:unreachable[10m]) unless talos_health:unreachable offset 10m)
         - record: talos_health:starting:since
           expr: |
             (talos_health:starting:since or group by (__CLUSTER_LABEL__) (talos_health:starting) * time())

@@ -52,7 +52,7 @@ func choose(names []string) ([]scenario.Scenario, error) {
 	return script, nil
 }
 
-// A player adds one fault after another, and mends one only to make way for the next.
+// A player adds one fault after another, and fixes one only to make way for the next.
 type player struct {
 	cluster  *cluster.Cluster
 	exporter *exporter.Exporter
@@ -88,8 +88,8 @@ func (p *player) playOne(ctx context.Context, next scenario.Scenario) error {
 	for _, s := range p.live {
 		if !s.Conflicts(next) {
 			kept = append(kept, s)
-		} else if err := s.Mend(ctx, p.cluster); err != nil {
-			return fmt.Errorf("mending %s first: %w", s.Name, err)
+		} else if err := s.Fix(ctx, p.cluster); err != nil {
+			return fmt.Errorf("fixing %s first: %w", s.Name, err)
 		}
 	}
 	p.live = kept

@@ -15,7 +15,7 @@ func (c *Cluster) Repeat(name string, interval time.Duration, work func(context.
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	c.mu.Lock()
-	c.chores[name] = func() { cancel(); <-done }
+	c.tasks[name] = func() { cancel(); <-done }
 	c.mu.Unlock()
 	go func() {
 		defer close(done)
@@ -35,17 +35,17 @@ func (c *Cluster) Repeat(name string, interval time.Duration, work func(context.
 // StopRepeating ends what Repeat began, and waits for its last turn.
 func (c *Cluster) StopRepeating(name string) {
 	c.mu.Lock()
-	stop := c.chores[name]
-	delete(c.chores, name)
+	stop := c.tasks[name]
+	delete(c.tasks, name)
 	c.mu.Unlock()
 	if stop != nil {
 		stop()
 	}
 }
 
-func (c *Cluster) stopChores() {
+func (c *Cluster) stopTasks() {
 	c.mu.Lock()
-	names := slices.Collect(maps.Keys(c.chores))
+	names := slices.Collect(maps.Keys(c.tasks))
 	c.mu.Unlock()
 	for _, name := range names {
 		c.StopRepeating(name)
