@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/apiproxy"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/cluster"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
