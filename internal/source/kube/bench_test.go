@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"net/http"
 	goruntime "runtime"
+	"runtime/metrics"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,23 +21,42 @@ import (
 // generatePage makes the requested page of a list of total items.
 func generatePage[T any](r *http.Request, total int, item func(int) *T) (metadata metav1.ListMeta, items []T) {
 	from, _ := strconv.Atoi(r.URL.Query().Get("continue"))
-	for i := from; i < min(from+pageSize, total); i++ {
+	limit, _ := strconv.Atoi(r.URL.Query().Get("limit"))
+	for i := from; i < min(from+limit, total); i++ {
 		items = append(items, *item(i))
 	}
-	if metadata.ResourceVersion = "1"; from+pageSize < total {
-		metadata.Continue = strconv.Itoa(from + pageSize)
+	if metadata.ResourceVersion = "1"; from+limit < total {
+		metadata.Continue = strconv.Itoa(from + limit)
 	}
 	return metadata, items
 }
 
-// BenchmarkOutage times a snapshot in which every stuck pod has to be looked at
-// again, and reports the start-up time and the live heap.
+func heapMiB(name string) float64 {
+	samples := []metrics.Sample{{Name: name}}
+	metrics.Read(samples)
+	return float64(samples[0].Value.Uint64()) / (1 << 20)
+}
+
+// BenchmarkOutage starts a source while no pod can get a sandbox, and reports its
+// live heap and its peak, which includes the fake's own. Run it with -benchtime 1x.
 func BenchmarkOutage(b *testing.B) {
 	const nodes, pods, eventsPerPod = 1000, 30_000, 10
 	since, bulk := time.Now().Add(-time.Minute), map[string]string{"bulk": strings.Repeat("x", 4<<10)}
-	node := func(i int) *corev1.Node { return newNode(fmt.Sprintf("worker-%04d", i%nodes)) }
+	name := func(i int) string { return fmt.Sprintf("worker-%04d", i%nodes) }
+	labels, images := map[string]string{}, make([]corev1.ContainerImage, 50)
+	for i := range 12 {
+		labels[fmt.Sprint("topology.example.com/label-", i)] = "a-common-value"
+	}
+	for i := range images {
+		images[i].Names = []string{strings.Repeat("i", 120), strings.Repeat("t", 60)}
+	}
+	node := func(i int) *corev1.Node {
+		node := newNode(name(i))
+		node.Labels, node.Status.Images = labels, images
+		return node
+	}
 	pod := func(i int) *corev1.Pod {
-		pod := newStuckPod(fmt.Sprintf("checkout-6d5f7c9b84-%05d", i), node(i).Name, since)
+		pod := newStuckPod(fmt.Sprintf("checkout-6d5f7c9b84-%05d", i), name(i), since)
 		pod.Annotations = bulk
 		return pod
 	}
@@ -61,19 +82,18 @@ func BenchmarkOutage(b *testing.B) {
 	})
 	options := api.options(state.StuckPods)
 	options.ProbeInterval = DefaultProbeInterval
-	began := time.Now()
-	s := run(b, options)
-	startUp := time.Since(began)
-
+	var peak atomic.Int64
+	go func() {
+		for ; b.Context().Err() == nil; time.Sleep(2 * time.Millisecond) {
+			peak.Store(max(peak.Load(), int64(heapMiB("/memory/classes/heap/objects:bytes"))))
+		}
+	}()
 	for b.Loop() {
-		s.locked(s.stuck.selected.revise)
-		if stuck := s.Snapshot().StuckPods.Data; len(stuck) != pods || stuck[pods-1].Failure == nil {
+		if stuck := run(b, options).Snapshot().StuckPods.Data; len(stuck) != pods || stuck[pods-1].Failure == nil {
 			b.Fatalf("got %d stuck pods, or one with no cause", len(stuck))
 		}
 	}
-	var memory goruntime.MemStats
 	goruntime.GC()
-	goruntime.ReadMemStats(&memory)
-	b.ReportMetric(float64(memory.HeapAlloc)/(1<<20), "live-MiB")
-	b.ReportMetric(startUp.Seconds(), "start-up-s")
+	b.ReportMetric(heapMiB("/gc/heap/live:bytes"), "live-MiB")
+	b.ReportMetric(float64(peak.Load()), "peak-MiB")
 }
