@@ -9,16 +9,16 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/homedir"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/textfile"
 )
 
 const maxKubeconfigBytes = 16 << 20
@@ -40,9 +40,10 @@ func LoadConfig(credentials Credentials) (*rest.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	merged, files, err := readKubeconfigs(credentials.Kubeconfig)
+	rules := loadingRules(credentials.Kubeconfig)
+	merged, err := readKubeconfigs(rules)
 	if err != nil {
-		return nil, err
+		return nil, kubeconfigError(rules, err)
 	}
 	// Tools leave an empty ~/.kube/config behind, which configures nothing.
 	if credentials.Kubeconfig == "" && clientcmdapi.IsConfigEmpty(merged) {
@@ -53,7 +54,7 @@ func LoadConfig(credentials Credentials) (*rest.Config, error) {
 	}
 	config, err := contextConfig(merged, credentials.Context, server)
 	if err != nil {
-		return nil, kubeconfigError(strings.Join(files, ", "), err)
+		return nil, kubeconfigError(rules, err)
 	}
 	return config, nil
 }
@@ -73,65 +74,37 @@ func serverURL(server string) (string, error) {
 	return withScheme, nil
 }
 
-// readKubeconfigs stands in for clientcmd's loader, which cannot read UTF-16.
-// As there, the first file to define a name wins.
-func readKubeconfigs(named string) (merged *clientcmdapi.Config, found []string, err error) {
-	paths, required := []string{named}, true
-	if named == "" {
-		paths = slices.DeleteFunc(filepath.SplitList(os.Getenv(clientcmd.RecommendedConfigPathEnvVar)), func(path string) bool { return path == "" })
-		required = len(paths) > 0
+// loadingRules are kubectl's, without its migration, which writes files.
+func loadingRules(named string) *clientcmd.ClientConfigLoadingRules {
+	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: named, Precedence: filepath.SplitList(os.Getenv(clientcmd.RecommendedConfigPathEnvVar))}
+	rules.WarnIfAllMissing = len(rules.Precedence) > 0
+	if !rules.WarnIfAllMissing {
+		rules.Precedence = []string{filepath.Join(homedir.HomeDir(), clientcmd.RecommendedHomeDir, clientcmd.RecommendedFileName)}
 	}
-	if home, err := os.UserHomeDir(); err == nil && !required {
-		paths = []string{filepath.Join(home, clientcmd.RecommendedHomeDir, clientcmd.RecommendedFileName)}
-	}
-
-	merged = clientcmdapi.NewConfig()
-	var missing error
-	for _, path := range slices.Backward(paths) {
-		text, err := textfile.Read(path, maxKubeconfigBytes)
-		if errors.Is(err, fs.ErrNotExist) {
-			missing = err
-			continue
-		}
-		if err != nil {
-			return nil, nil, fmt.Errorf("kubeconfig: %w", err)
-		}
-		config, err := parseKubeconfig(path, text)
-		if err != nil {
-			return nil, nil, kubeconfigError(path, err)
-		}
-		maps.Copy(merged.Clusters, config.Clusters)
-		maps.Copy(merged.AuthInfos, config.AuthInfos)
-		maps.Copy(merged.Contexts, config.Contexts)
-		merged.CurrentContext = cmp.Or(config.CurrentContext, merged.CurrentContext)
-		found = slices.Insert(found, 0, path)
-	}
-	if required && len(found) == 0 {
-		return nil, nil, fmt.Errorf("kubeconfig: %w", missing)
-	}
-	return merged, found, nil
+	return rules
 }
 
-// talosconfigKey matches the key that a kubeconfig calls current-context.
-var talosconfigKey = regexp.MustCompile(`(?m)^context:`)
-
-func parseKubeconfig(path string, text []byte) (*clientcmdapi.Config, error) {
-	config, err := clientcmd.Load(text)
-	if err != nil && talosconfigKey.Match(text) {
+func readKubeconfigs(rules *clientcmd.ClientConfigLoadingRules) (*clientcmdapi.Config, error) {
+	for _, path := range rules.GetLoadingPrecedence() {
+		// clientcmd would read any amount, and a device for ever.
+		if info, err := os.Stat(path); err == nil && (info.Size() > maxKubeconfigBytes || info.Mode()&fs.ModeDevice != 0 && path != os.DevNull) {
+			return nil, fmt.Errorf("it is too large: the limit is %d bytes", maxKubeconfigBytes)
+		}
+	}
+	var missing error
+	rules.Warner = func(error) { missing = syscall.ENOENT }
+	config, err := rules.Load()
+	switch {
+	case err == nil:
+		return config, missing
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, syscall.ENOENT
+	case strings.Contains(err.Error(), "object into Go struct field Config.contexts"):
 		return nil, errors.New("it looks like a talosconfig; give it to --talosconfig")
 	}
-	if err != nil {
-		// For a name used twice, the error goes on to print every entry, keys and all.
-		reason, _, _ := strings.Cut(err.Error(), " in list: ")
-		return nil, fmt.Errorf("malformed: %s", reason)
-	}
-	for _, cluster := range config.Clusters {
-		cluster.LocationOfOrigin = path
-	}
-	for _, user := range config.AuthInfos {
-		user.LocationOfOrigin = path
-	}
-	return config, clientcmd.ResolveLocalPaths(config)
+	// For a name used twice, the error goes on to print every entry, keys and all.
+	reason, _, _ := strings.Cut(err.Error(), " in list: ")
+	return nil, fmt.Errorf("malformed: %s", reason)
 }
 
 func contextConfig(kubeconfig *clientcmdapi.Config, name, server string) (*rest.Config, error) {
@@ -185,6 +158,6 @@ func podConfig(server string) (*rest.Config, error) {
 	return config, nil
 }
 
-func kubeconfigError(file string, err error) error {
-	return fmt.Errorf("kubeconfig %s: %s", file, redact.Text(err.Error()))
+func kubeconfigError(rules *clientcmd.ClientConfigLoadingRules, err error) error {
+	return fmt.Errorf("kubeconfig %s: %s", strings.Join(rules.GetLoadingPrecedence(), ", "), redact.Text(err.Error()))
 }

@@ -88,6 +88,13 @@ func TestBadKubeconfig(t *testing.T) {
 	_, err = LoadConfig(Credentials{Server: "ftp://127.0.0.1"})
 	wantError(t, err, "is not an address")
 
+	check(t, os.Truncate(writeFile(t, path, kubeconfig), maxKubeconfigBytes+1))
+	_, err = LoadConfig(Credentials{Kubeconfig: path})
+	wantError(t, err, "too large")
+	t.Setenv("KUBECONFIG", path+".absent")
+	_, err = LoadConfig(Credentials{})
+	wantError(t, err, path+".absent: no such file")
+
 	changed := func(old, replacement string) string { return strings.Replace(kubeconfig, old, replacement, 1) }
 	for want, text := range map[string]string{
 		"no contexts":                   "",
