@@ -49,9 +49,9 @@ func slimAddonPod(pod *corev1.Pod) *state.AddonPod {
 	}
 	return &state.AddonPod{
 		Addon:     addon,
-		Namespace: intern(pod.Namespace),
+		Namespace: pod.Namespace,
 		Name:      pod.Name,
-		Node:      intern(pod.Spec.NodeName),
+		Node:      pod.Spec.NodeName,
 		Deleting:  pod.DeletionTimestamp != nil,
 		Health:    state.HealthOf(&pod.Status),
 	}

@@ -18,7 +18,7 @@ func SlimStaticPod(pod *corev1.Pod) *corev1.Pod {
 	slim := admission.Slim(pod)
 	for i := range pod.Spec.Containers {
 		container, kept := &pod.Spec.Containers[i], &slim.Spec.Containers[i]
-		kept.Image = intern(redact.Name(container.Image))
+		kept.Image = redact.Name(container.Image)
 		if slices.Contains(container.Command, state.NoElection) || slices.Contains(container.Args, state.NoElection) {
 			kept.Args = []string{state.NoElection}
 		}
@@ -40,8 +40,8 @@ func slimMirrorPod(pod *corev1.Pod) *state.MirrorPod {
 		return nil
 	}
 	return &state.MirrorPod{
-		Namespace: intern(pod.Namespace),
-		Node:      intern(pod.Spec.NodeName),
+		Namespace: pod.Namespace,
+		Node:      pod.Spec.NodeName,
 		StaticPod: strings.TrimSuffix(pod.Name, "-"+strings.ToLower(pod.Spec.NodeName)),
 		UID:       string(pod.UID),
 		Deleting:  pod.DeletionTimestamp != nil,

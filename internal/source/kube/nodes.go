@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -32,13 +33,13 @@ func slimNode(node *corev1.Node) *state.KubeNode {
 	_, master := node.Labels["node-role.kubernetes.io/master"]
 	info := &node.Status.NodeInfo
 	slim := &state.KubeNode{
-		Name:           intern(node.Name),
+		Name:           node.Name,
 		Created:        node.CreationTimestamp.Time,
-		Labels:         internLabels(node.Labels),
+		Labels:         shareLabels(node.Labels),
 		Taints:         node.Spec.Taints,
 		ControlPlane:   controlPlane || master,
-		TalosVersion:   intern(talosVersion(info.OSImage)),
-		KubeletVersion: intern(redact.Name(info.KubeletVersion)),
+		TalosVersion:   talosVersion(info.OSImage),
+		KubeletVersion: redact.Name(info.KubeletVersion),
 		BootID:         redact.Name(info.BootID),
 		SystemUUID:     redact.Name(strings.ToLower(info.SystemUUID)),
 		Virtual:        isVirtual(node),
@@ -56,7 +57,7 @@ func slimNode(node *corev1.Node) *state.KubeNode {
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
 			slim.Ready, slim.ReadySince = condition.Status, condition.LastTransitionTime.Time
-			slim.ReadyMessage = intern(redact.Text(condition.Message))
+			slim.ReadyMessage = redact.Text(condition.Message)
 		} else if condition.Status == corev1.ConditionTrue {
 			slim.Conditions = append(slim.Conditions, state.NodeCondition{
 				Type:   corev1.NodeConditionType(redact.Name(string(condition.Type))),
@@ -68,6 +69,16 @@ func slimNode(node *corev1.Node) *state.KubeNode {
 		slim.CordonedSince = cordonedSince(node)
 	}
 	return slim
+}
+
+// shareLabels saves a copy of the text that Nodes repeat. With no handle kept, a
+// copy is shared only until the next collection, which is enough for a list.
+func shareLabels(labels map[string]string) map[string]string {
+	shared := make(map[string]string, len(labels))
+	for key, value := range labels {
+		shared[unique.Make(key).Value()] = unique.Make(value).Value()
+	}
+	return shared
 }
 
 // isVirtual goes by the label, the taint or the version that virtual-kubelet

@@ -93,7 +93,7 @@ func slimMeta(meta *metav1.ObjectMeta) metav1.ObjectMeta {
 		Name:              meta.Name,
 		CreationTimestamp: meta.CreationTimestamp,
 		DeletionTimestamp: meta.DeletionTimestamp,
-		Labels:            internLabels(meta.Labels),
+		Labels:            meta.Labels,
 	}
 	for key, value := range meta.Annotations {
 		if namesOwner(key) {

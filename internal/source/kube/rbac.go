@@ -48,7 +48,7 @@ func (t *rbacTables) data() map[state.RBACKey]*state.RBACObject {
 
 func rbacObjectOf(kind string, meta *metav1.ObjectMeta) *state.RBACObject {
 	return &state.RBACObject{
-		RBACKey: state.RBACKey{Kind: kind, Namespace: intern(meta.Namespace), Name: meta.Name},
+		RBACKey: state.RBACKey{Kind: kind, Namespace: meta.Namespace, Name: meta.Name},
 		Created: meta.CreationTimestamp.Time,
 		// CoreDNS's manifests borrow the label, but the API server does not know them.
 		Stock:  meta.Labels["kubernetes.io/bootstrapping"] == "rbac-defaults" && meta.Name != "system:coredns",
@@ -57,13 +57,6 @@ func rbacObjectOf(kind string, meta *metav1.ObjectMeta) *state.RBACObject {
 }
 
 func roleOf(kind string, meta *metav1.ObjectMeta, rules []rbacv1.PolicyRule) *state.RBACObject {
-	for _, rule := range rules {
-		for _, words := range [][]string{rule.Verbs, rule.APIGroups, rule.Resources} {
-			for i, word := range words {
-				words[i] = intern(word)
-			}
-		}
-	}
 	role := rbacObjectOf(kind, meta)
 	role.Rules = rules
 	return role
@@ -71,7 +64,6 @@ func roleOf(kind string, meta *metav1.ObjectMeta, rules []rbacv1.PolicyRule) *st
 
 func bindingOf(kind string, meta *metav1.ObjectMeta, role rbacv1.RoleRef, subjects []rbacv1.Subject) *state.RBACObject {
 	binding := rbacObjectOf(kind, meta)
-	binding.RoleRef = rbacv1.RoleRef{APIGroup: intern(role.APIGroup), Kind: intern(role.Kind), Name: intern(role.Name)}
-	binding.Subjects = subjects
+	binding.RoleRef, binding.Subjects = role, subjects
 	return binding
 }

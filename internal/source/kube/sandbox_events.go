@@ -132,7 +132,7 @@ func (s *Source) recordFailure(event *corev1.Event, id uint64, found cause.Diagn
 		rise = 1
 	}
 
-	kind := b.kindOf(intern(redact.Name(cmp.Or(event.Source.Host, event.ReportingInstance))), found)
+	kind := b.kindOf(redact.Name(cmp.Or(event.Source.Host, event.ReportingInstance)), found)
 	if kind == nil {
 		return
 	}
@@ -148,7 +148,7 @@ func (s *Source) recordFailure(event *corev1.Event, id uint64, found cause.Diagn
 	switch {
 	case !s.inputs[state.StuckPods] || !isPodReference(pod):
 	case latest == nil && len(b.pods) < maxFailedPods:
-		b.pods[string(pod.UID)] = &podFailure{pod: objectKey{intern(pod.Namespace), pod.Name}, kind: kind, at: at, seen: now}
+		b.pods[string(pod.UID)] = &podFailure{pod: objectKey{pod.Namespace, pod.Name}, kind: kind, at: at, seen: now}
 	case latest != nil && (at.After(latest.at) || at.Equal(latest.at) && !known):
 		latest.kind, latest.at, latest.seen = kind, at, now
 	}

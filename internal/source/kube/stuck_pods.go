@@ -76,7 +76,7 @@ func slimStuckPod(pod *corev1.Pod) *stuckPod {
 	slim := &stuckPod{
 		key:              keyOf(pod),
 		uid:              string(pod.UID),
-		node:             intern(pod.Spec.NodeName),
+		node:             pod.Spec.NodeName,
 		since:            stuckSince(status),
 		hostNetwork:      pod.Spec.HostNetwork,
 		mayWaitForVolume: slices.ContainsFunc(pod.Spec.Volumes, mayKeepWaiting),

@@ -14,7 +14,7 @@ type objectKey struct {
 	namespace, name string
 }
 
-func keyOf(o metav1.Object) objectKey { return objectKey{intern(o.GetNamespace()), o.GetName()} }
+func keyOf(o metav1.Object) objectKey { return objectKey{o.GetNamespace(), o.GetName()} }
 
 func (k objectKey) compare(other objectKey) int {
 	if k.namespace != other.namespace {
