@@ -116,7 +116,7 @@ func TestAPIServers(t *testing.T) {
 var (
 	once    = state.Activity{Total: 1, Recent: 1, Intervals: 1}
 	ongoing = state.Activity{Total: 40, Recent: 12, Intervals: 4}
-	over    = state.Activity{Total: 40, Recent: 12, Intervals: 4, Quiet: quietIntervals}
+	over    = state.Activity{Total: 40, Recent: 12, Intervals: 4, Quiet: 3}
 )
 
 func TestEtcdWrites(t *testing.T) {
@@ -181,7 +181,7 @@ func TestWebhooks(t *testing.T) {
 func TestAPIServicesAndLeases(t *testing.T) {
 	addVIPLease := func(w *world, silence time.Duration) {
 		w.kube.Leases.Data = append(w.kube.Leases.Data, &state.Lease{
-			LeaseKey: state.LeaseKey{Namespace: "kube-system", Name: kubeVIPLease}, Holder: "cp1", Duration: 5 * time.Second, Silence: silence,
+			LeaseKey: state.LeaseKey{Namespace: "kube-system", Name: "plndr-cp-lock"}, Holder: "cp1", Duration: 5 * time.Second, Silence: silence,
 		})
 	}
 	tell(t, []story{{

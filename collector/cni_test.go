@@ -8,12 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var (
-	noSubnetEnv = &state.SandboxFailure{Cause: finding.FlannelSubnetEnvMissing, Plugin: "flannel", Message: "no subnet.env"}
+	noSubnetEnv = &state.SandboxFailure{Cause: cause.FlannelSubnetEnvMissing, Plugin: "flannel", Message: "no subnet.env"}
 	crashing    = state.PodHealth{Phase: corev1.PodRunning, Waiting: "CrashLoopBackOff", Restarts: 9}
 )
 
@@ -45,7 +45,7 @@ func TestSandboxes(t *testing.T) {
 	}, {
 		name: "the agent is not blamed for the runtime",
 		change: func(w *world) {
-			w.stick("w1", &state.SandboxFailure{Cause: finding.RuntimeHandlerMissing})
+			w.stick("w1", &state.SandboxFailure{Cause: cause.RuntimeHandlerMissing})
 			w.pod("flannel-w1").Health = crashing
 		},
 		findings: []string{"warning sandbox_failing runtime_handler_missing w1", "warning cni_agent_down crash_loop w1 flannel"},
@@ -94,7 +94,7 @@ func TestSandboxes(t *testing.T) {
 		change: func(w *world) {
 			w.stick("w1", nil).Wait = state.WaitsForSandbox
 			w.machine("w1").KubeletLog.Data.SandboxFailures = map[state.PodKey]state.LoggedFailure{
-				{Namespace: "shop", Name: "web-0"}: {Cause: finding.IPExhausted, Plugin: "calico", At: now},
+				{Namespace: "shop", Name: "web-0"}: {Cause: cause.IPExhausted, Plugin: "calico", At: now},
 			}
 		},
 		findings: []string{"warning sandbox_failing ip_exhausted w1 calico"}, logs: w1,
@@ -116,7 +116,7 @@ func TestSandboxes(t *testing.T) {
 	}, {
 		name: "the agent is not blamed for another plugin",
 		change: func(w *world) {
-			w.stick("w1", &state.SandboxFailure{Cause: finding.IPExhausted, Plugin: "aws-cni"})
+			w.stick("w1", &state.SandboxFailure{Cause: cause.IPExhausted, Plugin: "aws-cni"})
 			w.pod("flannel-w1").Health = crashing
 		},
 		findings: []string{"warning sandbox_failing ip_exhausted w1 aws-cni", "warning cni_agent_down crash_loop w1 flannel"},

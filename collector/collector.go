@@ -1,52 +1,54 @@
-// Package collector turns the views of a cluster into gauges and findings. Its
-// functions are pure: even the time is given to them.
+// Package collector lists the checks, which are in its folders by subject, and
+// the names under which they are turned on and off.
 package collector
 
 import (
 	"slices"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/apiserver"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/controller"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/etcd"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/health"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/network"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/node"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/rbac"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/staticpod"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 )
 
-// Collector judges one subject.
-type Collector struct {
-	Name    string
-	Summary string
-	// Kube and Talos are the inputs that it reads.
-	Kube    []state.Input
-	Talos   []state.Input
-	Metrics []*metric.Desc
+// Checks lists every check, likely root causes first.
+var Checks = slices.Concat(etcd.Checks, apiserver.Checks, node.Checks, staticpod.Checks, rbac.Checks, network.Checks, controller.Checks, health.Checks)
 
-	collect func(*Cluster, *Result)
+// Catalogue lists every problem.
+var Catalogue = check.CatalogueOf(Checks)
+
+// Collector is a set of checks with a flag of its own.
+type Collector struct {
+	Name, Summary string
 }
 
 // All lists every collector.
 var All = []Collector{
-	mirrorPodCollector, cniCollector, rbacCollector, apidCollector, etcdCollector,
-	nodeCollector, machineCollector, controllerCollector, addonCollector,
-	apiServerCollector, webhookCollector, apiServiceCollector, leaseCollector,
-	credentialCollector, healthCollector,
+	{"mirror_pod", "Static pods: whether they run, whether Kubernetes has their mirrors, and whether it would refuse them"},
+	{"cni", "Pods that cannot get a sandbox, and the CNI agent of each node"},
+	{"rbac", "The roles, bindings and ServiceAccounts that Kubernetes, Talos and kubeadm rely on"},
+	{"apid", "Each node's Talos API and services"},
+	{"etcd", "etcd's members, quorum, size and alarms, through the Talos API"},
+	{"node", "Nodes: versions, readiness, registration, maintenance and serving certificates"},
+	{"machine", "Talos machines: stage, unmet conditions, time, diagnostics and size"},
+	{"controller", "Talos controllers that keep failing, and manifests that were never applied"},
+	{"addon", "kube-proxy and CoreDNS"},
+	{"apiserver", "Each kube-apiserver, the cluster's endpoint, and writes to etcd"},
+	{"webhook", "Admission webhooks: their backends, and calls that fail open or closed"},
+	{"apiservice", "Aggregated APIs, such as metrics.k8s.io"},
+	{"lease", "The leader leases of the controller manager, the scheduler and kube-vip"},
+	{"credential", "When the certificates that the exporter logs in with run out"},
+	{"health", "The checks of talosctl health, each judged on its own"},
 }
 
-// Collect judges the cluster.
-func (c Collector) Collect(cluster *Cluster) *Result {
-	result := &Result{Collector: c.Name}
-	c.collect(cluster, result)
-	return result
-}
-
-// Inputs returns what the collectors read between them.
-func Inputs(collectors []Collector) ([]state.Input, []state.Input) {
-	var (
-		kubeInputs  []state.Input
-		talosInputs []state.Input
-	)
-	for _, c := range collectors {
-		kubeInputs = append(kubeInputs, c.Kube...)
-		talosInputs = append(talosInputs, c.Talos...)
-	}
-	slices.Sort(kubeInputs)
-	slices.Sort(talosInputs)
-	return slices.Compact(kubeInputs), slices.Compact(talosInputs)
+// Of returns the checks of the collectors.
+func Of(collectors ...Collector) []*check.Check {
+	return slices.DeleteFunc(slices.Clone(Checks), func(c *check.Check) bool {
+		return !slices.ContainsFunc(collectors, func(collector Collector) bool { return collector.Name == c.Collector })
+	})
 }

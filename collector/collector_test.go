@@ -6,6 +6,11 @@ import (
 	"slices"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/health"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/stock"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
@@ -20,7 +25,7 @@ func TestHealthyClustersHaveNothingToReport(t *testing.T) {
 		"kubeadm":         (*world).becomeKubeadm,
 		"managed": func(w *world) {
 			w.becomeKubeadm()
-			w.uninstall(kubeadmRBAC...)
+			w.uninstall(stock.Kubeadm...)
 			w.kube.Kubeadm.Data, w.kube.MirrorPods.Data, w.kube.Leases.Data = nil, nil, nil
 		},
 	} {
@@ -36,10 +41,10 @@ func TestHealthyClustersHaveNothingToReport(t *testing.T) {
 
 func TestEveryHealthCheckPassesWhenHealthy(t *testing.T) {
 	got := healthyWorld().judge(t)
-	if len(CheckNames()) != 16 {
-		t.Errorf("%d checks, and talosctl health has 16", len(CheckNames()))
+	if len(health.Names()) != 16 {
+		t.Errorf("%d checks, and talosctl health has 16", len(health.Names()))
 	}
-	for _, name := range CheckNames() {
+	for _, name := range health.Names() {
 		if got.series["check_passing{"+name+"}"] != 1 {
 			t.Errorf("%s does not pass", name)
 		}
@@ -84,7 +89,7 @@ func TestWithoutTalosKubernetesIsStillJudged(t *testing.T) {
 	w := healthyWorld()
 	w.talos.SetErr(errLost)
 	got := w.judge(t)
-	if want := []string{"mirror_pod", "rbac", "apid", "etcd", "node", "machine", "controller", "health"}; !slices.Equal(got.blind, want) || len(got.findings) > 0 {
+	if want := []string{"apid", "controller", "etcd", "health", "machine", "mirror_pod", "node", "rbac"}; !slices.Equal(got.blind, want) || len(got.findings) > 0 {
 		t.Errorf("blind %q, want %q; findings %q", got.blind, want, got.findings)
 	}
 	for name, want := range map[string]bool{"apid_up{w1}": false, "etcd_has_quorum{}": false, "mirror_pod_mismatch{cp1,kube-system,kube-apiserver}": true} {
@@ -94,21 +99,43 @@ func TestWithoutTalosKubernetesIsStillJudged(t *testing.T) {
 	}
 }
 
-func TestACollectorWithNoSourceIsSkipped(t *testing.T) {
-	w := healthyWorld()
-	if r := etcdCollector.Collect(NewCluster(now, w.kube, nil, w.config)); !r.Skipped || r.Blind || !r.Unchecked[0].Skipped {
-		t.Errorf("etcd without Talos: %+v", r)
-	}
-	if r := rbacCollector.Collect(NewCluster(now, nil, w.talos, w.config)); !r.Skipped || r.Blind || !r.Unchecked[0].Skipped {
-		t.Errorf("rbac without Kubernetes: %+v", r)
-	}
-}
-
 func TestInputsAreThoseOfTheEnabledCollectors(t *testing.T) {
-	kubeInputs, talosInputs := Inputs([]Collector{apiServiceCollector, machineCollector, machineCollector})
+	kubeInputs, talosInputs := check.Inputs(Of(Collector{Name: "apiservice"}, Collector{Name: "machine"}))
 	if !slices.Equal(kubeInputs, []state.Input{state.APIServices, state.Nodes}) || !slices.Equal(talosInputs, []state.Input{state.Machines}) {
 		t.Errorf("got %q and %q", kubeInputs, talosInputs)
 	}
+}
+
+func TestWhatASourceLeavesOutIsUnread(t *testing.T) {
+	w := healthyWorld()
+	w.kube, w.talos = &state.Kubernetes{}, &state.Talos{}
+	if got := w.judge(t); len(got.series)+len(got.findings) > 0 || len(got.blind) != len(All)-1 {
+		t.Errorf("series %v, findings %q, and blind only %q", got.series, got.findings, got.blind)
+	}
+}
+
+func TestAFindingGivesWayOnlyToOneThatIsReported(t *testing.T) {
+	noCNI := func(w *world) {
+		w.node("w2").Ready, w.node("w2").ReadyMessage = corev1.ConditionFalse, "container runtime network not ready: NetworkReady=false"
+	}
+	noKubelet := func(w *world) {
+		w.service("w2", state.KubeletService).State = "Failed"
+		w.machine("w2").Machine.Data.Unmet = []state.Condition{{Name: "services"}}
+	}
+	without := func(change func(*world), collectors ...string) func(*world) {
+		return func(w *world) { change(w); w.off = collectors }
+	}
+	noDNS := func(w *world) { w.node("w1").Ready, w.pod("coredns-w1").Health.Ready = corev1.ConditionUnknown, false }
+	tell(t, []story{
+		{name: "no CNI", change: noCNI, findings: []string{"warning sandbox_failing cni_not_initialized w2"}},
+		{name: "no CNI, unwatched", change: without(noCNI, "cni"), findings: []string{"warning node_not_ready other w2 kubelet"}},
+		{name: "no power, unwatched", change: without(func(w *world) { w.powerOff("w2") }, "apid"), findings: []string{"warning node_not_ready kubelet_silent w2 kubelet"}},
+		{name: "no etcd, unwatched", change: without(func(w *world) { w.stopEtcd("cp3") }, "etcd"), findings: []string{"warning service_unhealthy not_running cp3 etcd"}},
+		{name: "no kubelet", change: noKubelet, findings: []string{"warning service_unhealthy not_running w2 kubelet"}},
+		{name: "no kubelet, unwatched", change: without(noKubelet, "apid"), findings: []string{"warning machine_not_ready unknown w2 services"}},
+		{name: "CoreDNS on a silent node", change: noDNS, findings: []string{"warning node_not_ready kubelet_silent w1 kubelet"}},
+		{name: "CoreDNS on a silent node, unwatched", change: without(noDNS, "node"), findings: []string{"critical addon_not_ready not_ready w1 coredns"}},
+	})
 }
 
 func TestIgnoring(t *testing.T) {
@@ -128,7 +155,7 @@ func TestIgnoring(t *testing.T) {
 		change: func(w *world) {
 			w.service("w1", "dashboard").State = "Failed"
 			w.deleteMirror("cp1", "kube-scheduler")
-			w.uninstall(talosNodesRBAC...)
+			w.uninstall(stock.TalosNodes...)
 			w.config.Ignore = config.Ignore{
 				Services: config.Patterns{"dash*"}, StaticPods: config.Patterns{"kube-system/kube-scheduler"},
 				RBAC: config.Patterns{"*/system:talos-nodes"}, Checks: config.Patterns{"disk_sizes"},

@@ -10,7 +10,7 @@ import (
 )
 
 func (w *world) stopEtcd(name string) {
-	*w.service(name, etcdService) = state.Service{ID: etcdService, State: "Waiting", LastEvent: "exit code 1"}
+	*w.service(name, state.EtcdService) = state.Service{ID: state.EtcdService, State: "Waiting", LastEvent: "exit code 1"}
 	etcd := &w.machine(name).Etcd
 	etcd.Status.SetErr(errLost)
 	etcd.Members.SetErr(errLost)
@@ -19,11 +19,11 @@ func (w *world) stopEtcd(name string) {
 
 func (w *world) prepareEtcd(name string, since time.Time) {
 	w.stopEtcd(name)
-	*w.service(name, etcdService) = state.Service{ID: etcdService, State: "Preparing", Since: since}
+	*w.service(name, state.EtcdService) = state.Service{ID: state.EtcdService, State: "Preparing", Since: since}
 }
 
 func (w *world) loseLeader(name string) {
-	*w.service(name, etcdService) = state.Service{ID: etcdService, State: serviceRunning, Unhealthy: true}
+	*w.service(name, state.EtcdService) = state.Service{ID: state.EtcdService, State: state.ServiceRunning, Unhealthy: true}
 	etcd := &w.machine(name).Etcd
 	etcd.Status.Data.Leader = 0
 	etcd.Members.SetErr(errLost)
@@ -85,7 +85,7 @@ func TestQuorum(t *testing.T) {
 		change: func(w *world) {
 			w.eachControlPlane(func(n *state.TalosNode) { n.Etcd.Status.SetErr(state.ErrUnavailable) })
 			w.machine("cp2").Liveness, w.machine("cp3").Liveness, w.kube = state.Down, state.Down, nil
-			etcd := w.service("cp1", etcdService)
+			etcd := w.service("cp1", state.EtcdService)
 			etcd.Healthy, etcd.Unhealthy = false, true
 		},
 		findings: []string{"critical etcd_quorum_lost members_down etcd", "warning apid_down unknown cp2 apid", "warning apid_down unknown cp3 apid"},
@@ -125,7 +125,7 @@ func TestMembership(t *testing.T) {
 		name: "a learner has no vote",
 		change: func(w *world) {
 			w.eachControlPlane(func(n *state.TalosNode) { n.Etcd.Members.Data[2].Learner = true })
-			w.machine("cp3").Etcd.Status.Data.Learner, w.service("cp3", etcdService).Unhealthy = true, true
+			w.machine("cp3").Etcd.Status.Data.Learner, w.service("cp3", state.EtcdService).Unhealthy = true, true
 		},
 		findings: []string{"warning etcd_learner unknown" + cp3Member}, series: series{"etcd_failure_tolerance{}": 0, "etcd_member_learner{cp3,0000000000000003}": 1},
 	}, {

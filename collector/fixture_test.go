@@ -10,9 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/stock"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/admission"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
@@ -29,6 +30,8 @@ type world struct {
 	kube   *state.Kubernetes
 	talos  *state.Talos
 	config *config.Config
+	// off names the collectors that are turned off.
+	off []string
 }
 
 // healthyWorld is Talos 1.12 with flannel, on cp1 to cp3, w1 and w2.
@@ -53,8 +56,8 @@ func healthyWorld() *world {
 		w.addNode(name, uint64(i+1))
 	}
 	k.RBAC.Data = map[state.RBACKey]*state.RBACObject{}
-	w.install(slices.Concat(builtInRBAC, versionedBuiltInRBAC, talosBootstrapRBAC, talosNodesRBAC, flannelRBAC, talosKubeProxyRBAC, coreDNSRBAC)...)
-	for _, name := range corePods[1:] {
+	w.install(slices.Concat(stock.BuiltIn, stock.VersionedBuiltIn, stock.TalosBootstrap, stock.TalosNodes, stock.Flannel, stock.TalosKubeProxy, stock.CoreDNS)...)
+	for _, name := range state.CorePods[1:] {
 		k.Leases.Data = append(k.Leases.Data, &state.Lease{LeaseKey: state.LeaseKey{Namespace: "kube-system", Name: name}, Holder: "cp1_a", Duration: 15 * time.Second})
 	}
 	k.APIServers.Data.Configured = answering("192.0.2.100:6443", "")
@@ -81,25 +84,25 @@ func (w *world) addNode(name string, number uint64) {
 		view.SetErr(nil)
 	}
 	n.Version.Data.Tag = "v1.12.6"
-	n.Machine.Data = state.Machine{Stage: stageRunning, Booted: longAgo, Ready: true}
+	n.Machine.Data = state.Machine{Stage: state.StageRunning, Booted: longAgo, Ready: true}
 	n.TimeSynced.Data, n.MemoryBytes.Data, n.Disk.Data.Bytes = true, 4<<30, 20<<30
-	n.Services.Data = []state.Service{{ID: kubeletService, State: serviceRunning, Healthy: true}, {ID: "dashboard", State: serviceRunning}}
+	n.Services.Data = []state.Service{{ID: state.KubeletService, State: state.ServiceRunning, Healthy: true}, {ID: "dashboard", State: state.ServiceRunning}}
 	if !controlPlane {
 		return
 	}
 
-	n.Services.Data = append(n.Services.Data, state.Service{ID: etcdService, State: serviceRunning, Healthy: true})
+	n.Services.Data = append(n.Services.Data, state.Service{ID: state.EtcdService, State: state.ServiceRunning, Healthy: true})
 	n.Etcd.MemberID, n.Etcd.QuotaBytes = number, 2<<30
 	n.Etcd.Status.Data = state.EtcdStatus{MemberID: number, Leader: 1, SizeBytes: 1 << 20, InUseBytes: 1 << 19, AppliedIndex: 9000, PreviousRaftIndex: 8900}
 	for id := uint64(1); id <= 3; id++ {
 		n.Etcd.Members.Data = append(n.Etcd.Members.Data, state.EtcdMember{ID: id, Hostname: fmt.Sprint("cp", id), PeerHosts: []string{fmt.Sprint("192.0.2.", id)}})
 	}
 	n.Bootstrap.Data = &state.Bootstrap{Manifests: []state.Manifest{
-		{ID: "01-csr", Applied: true, Objects: talosBootstrapRBAC},
-		{ID: "05-flannel", Applied: true, Objects: flannelRBAC},
-		{ID: "11-talos-node-rbac-template", Applied: true, Objects: talosNodesRBAC},
+		{ID: "01-csr", Applied: true, Objects: stock.TalosBootstrap},
+		{ID: "05-flannel", Applied: true, Objects: stock.Flannel},
+		{ID: "11-talos-node-rbac-template", Applied: true, Objects: stock.TalosNodes},
 	}}
-	for _, component := range corePods {
+	for _, component := range state.CorePods {
 		pod := admission.TalosDefault(component)
 		pod.Annotations = map[string]string{"talos.dev/config-version": "1"}
 		n.StaticPods.Data = append(n.StaticPods.Data, state.StaticPod{Namespace: "kube-system", Name: component, Pod: pod, Status: new(isReady), Updated: longAgo})
@@ -167,8 +170,8 @@ func (w *world) becomeKubeadm() {
 	for _, n := range w.kube.Nodes.Data {
 		n.TalosVersion = ""
 	}
-	w.uninstall(slices.Concat(talosBootstrapRBAC, talosNodesRBAC)...)
-	w.install(slices.Concat(kubeadmRBAC, kubeadmKubeProxyRBAC, []*state.RBACObject{kubeadmAdminsBinding})...)
+	w.uninstall(slices.Concat(stock.TalosBootstrap, stock.TalosNodes)...)
+	w.install(slices.Concat(stock.Kubeadm, stock.KubeadmKubeProxy, []*state.RBACObject{stock.KubeadmAdminsBinding})...)
 }
 
 func systemObject(name string) metav1.ObjectMeta {
@@ -182,36 +185,37 @@ type outcome struct {
 	text                             string
 }
 
+func (w *world) cluster() *state.Cluster { return state.Join(now, w.kube, w.talos, w.config) }
+
 func (w *world) judge(t *testing.T) outcome {
 	t.Helper()
 	o := outcome{series: map[string]float64{}}
-	cluster := NewCluster(now, w.kube, w.talos, w.config)
-	for _, c := range All {
-		r := c.Collect(cluster)
-		for _, f := range r.Findings {
-			if _, listed := finding.Lookup(f.Problem, f.Cause); !listed || f.Fix == "" {
-				t.Errorf("%s with cause %s is not in the catalogue, or has no fix", f.Problem, f.Cause)
-			}
-			o.findings = append(o.findings, strings.Join(strings.Fields(fmt.Sprintln(f.Severity, f.Problem, f.Cause, f.Node, f.Subject, f.Culprit, f.Plugin)), " "))
-			o.text += strings.Join(f.Evidence, "\n") + "\n" + f.Fix + "\n"
+	report := check.Run(w.cluster(), Of(slices.DeleteFunc(slices.Clone(All), func(c Collector) bool { return slices.Contains(w.off, c.Name) })...))
+	for _, f := range report.Findings {
+		o.findings = append(o.findings, strings.Join(strings.Fields(fmt.Sprintln(f.Severity, f.Problem, f.Cause, f.Node, f.Subject, f.Culprit, f.Plugin)), " "))
+		o.text += strings.Join(f.Evidence, "\n") + "\n" + f.Fix + "\n"
+	}
+	for _, entry := range report.Unchecked {
+		if !entry.Skipped {
+			o.unchecked = append(o.unchecked, strings.TrimSpace(entry.Collector+" "+entry.Node))
 		}
+	}
+	for _, r := range report.Results {
+		w.holdToDeclaration(t, r)
 		for _, sample := range r.Samples {
 			name := strings.TrimPrefix(sample.Desc.Name, "talos_health_") + "{" + strings.Join(sample.Labels, ",") + "}"
-			if _, repeated := o.series[name]; repeated || len(sample.Labels) != len(sample.Desc.Labels) || !slices.Contains(c.Metrics, sample.Desc) {
-				t.Errorf("%s: %s is repeated, undeclared, or has the wrong labels", c.Name, name)
+			if _, repeated := o.series[name]; repeated {
+				t.Errorf("%s is repeated", name)
 			}
 			o.series[name] = sample.Value
 		}
-		for _, entry := range r.Unchecked {
-			if !entry.Skipped {
-				o.unchecked = append(o.unchecked, strings.TrimSpace(c.Name+" "+entry.Node))
-			}
-		}
-		if r.Blind {
-			o.blind = append(o.blind, c.Name)
+		if r.Blind && !slices.Contains(o.blind, r.Check.Collector) {
+			o.blind = append(o.blind, r.Check.Collector)
 		}
 		o.logs = append(o.logs, r.WantLogs...)
 	}
+	slices.Sort(o.blind)
+	slices.Sort(o.logs)
 	return o
 }
 

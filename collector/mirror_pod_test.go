@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
@@ -25,9 +26,9 @@ func (w *world) addLimitRange() *corev1.LimitRange {
 	return limitRange
 }
 
-func (w *world) logRefusal(cause finding.Cause, message string) {
+func (w *world) logRefusal(why finding.Cause, message string) {
 	w.machine("cp1").KubeletLog.Data.MirrorRefusals = map[state.PodKey]state.LoggedFailure{
-		{Namespace: "kube-system", Name: "kube-apiserver-cp1"}: {Cause: cause, Message: message, At: now},
+		{Namespace: "kube-system", Name: "kube-apiserver-cp1"}: {Cause: why, Message: message, At: now},
 	}
 }
 
@@ -41,7 +42,7 @@ func TestMissingMirrors(t *testing.T) {
 	const culprit = " kube-apiserver LimitRange/kube-system/small"
 	atRisk := []string{"warning mirror_pod_at_risk limit_range cp2" + culprit, "warning mirror_pod_at_risk limit_range cp3" + culprit}
 	sprung := append([]string{"warning mirror_pod_missing limit_range cp1" + culprit}, atRisk...)
-	spring := func(w *world) { w.addLimitRange(); w.deleteMirror("cp1", kubeAPIServer) }
+	spring := func(w *world) { w.addLimitRange(); w.deleteMirror("cp1", state.KubeAPIServer) }
 	unknown := []string{"warning mirror_pod_missing unknown cp1 kube-apiserver"}
 	cp1 := []string{"cp1"}
 
@@ -53,7 +54,7 @@ func TestMissingMirrors(t *testing.T) {
 		says:     []string{"kubectl -n kube-system delete limitrange small"},
 	}, {
 		name:     "the log gives the cause, and the prediction the culprit",
-		change:   func(w *world) { spring(w); w.logRefusal(finding.LimitRange, "over the limit") },
+		change:   func(w *world) { spring(w); w.logRefusal(cause.LimitRange, "over the limit") },
 		findings: sprung, logs: cp1,
 		series: series{"mirror_pod_mismatch{cp1,kube-system,kube-apiserver}": 1, "check_passing{control_plane_ready}": 0, "check_passing{static_pods_running}": 1},
 		says:   []string{"kubelet: over the limit", "although Talos shows it running"},
@@ -63,18 +64,18 @@ func TestMissingMirrors(t *testing.T) {
 		findings: sprung,
 	}, {
 		name:     "start-up noise in the log yields to a sure refusal",
-		change:   func(w *world) { spring(w); w.logRefusal(finding.AlreadyExists, "already exists") },
+		change:   func(w *world) { spring(w); w.logRefusal(cause.AlreadyExists, "already exists") },
 		findings: sprung, logs: cp1,
 	}, {
 		name:     "a log that says otherwise wins",
-		change:   func(w *world) { spring(w); w.logRefusal(finding.KubeletUnauthorized, "Unauthorized") },
+		change:   func(w *world) { spring(w); w.logRefusal(cause.KubeletUnauthorized, "Unauthorized") },
 		findings: append([]string{"warning mirror_pod_missing kubelet_unauthorized cp1 kube-apiserver"}, atRisk...), logs: cp1,
 		says: []string{"suspect: LimitRange/kube-system/small"},
 	}, {
 		name: "a culprit of Flux's is changed there",
 		change: func(w *world) {
 			w.addLimitRange().Labels = map[string]string{"kustomize.toolkit.fluxcd.io/name": "base", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"}
-			w.deleteMirror("cp1", kubeAPIServer)
+			w.deleteMirror("cp1", state.KubeAPIServer)
 		},
 		findings: sprung, logs: cp1,
 		says: []string{"managed by Flux Kustomization flux-system/base", "The kubelet on cp1"}, omits: []string{"delete limitrange"},
@@ -82,20 +83,20 @@ func TestMissingMirrors(t *testing.T) {
 		name: "a policy webhook is only a suspect",
 		change: func(w *world) {
 			w.addWebhook(state.BackendReady, true, "pods")
-			w.deleteMirror("cp1", kubeAPIServer)
+			w.deleteMirror("cp1", state.KubeAPIServer)
 		},
 		findings: unknown, logs: cp1, says: []string{"suspect: ValidatingWebhookConfiguration/policy"},
 	}, {
 		name: "until the log names it",
 		change: func(w *world) {
 			w.addWebhook(state.BackendReady, true, "pods")
-			w.deleteMirror("cp1", kubeAPIServer)
-			w.logRefusal(finding.AdmissionWebhook, `admission webhook "check.example.com" denied the request`)
+			w.deleteMirror("cp1", state.KubeAPIServer)
+			w.logRefusal(cause.AdmissionWebhook, `admission webhook "check.example.com" denied the request`)
 		},
 		findings: []string{"warning mirror_pod_missing admission_webhook cp1 kube-apiserver ValidatingWebhookConfiguration/policy"}, logs: cp1,
 	}, {
 		name:     "kubeadm's control plane is expected to have three",
-		change:   func(w *world) { w.becomeKubeadm(); w.deleteMirror("cp1", kubeAPIServer) },
+		change:   func(w *world) { w.becomeKubeadm(); w.deleteMirror("cp1", state.KubeAPIServer) },
 		findings: unknown, says: []string{"ssh 192.0.2.1"}, omits: []string{"talosctl"},
 	}, {
 		name: "the configuration expects more",
@@ -108,7 +109,7 @@ func TestMissingMirrors(t *testing.T) {
 		name: "a node whose kubelet is silent is unchecked",
 		change: func(w *world) {
 			w.talos, w.node("cp1").Ready = nil, corev1.ConditionUnknown
-			w.deleteMirror("cp1", kubeAPIServer)
+			w.deleteMirror("cp1", state.KubeAPIServer)
 		},
 		findings: []string{"warning node_not_ready kubelet_silent cp1 kubelet"}, unchecked: "mirror_pod cp1",
 		series: series{"mirror_pod_mismatch{cp1,kube-system,kube-apiserver}": absent},

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/stock"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
@@ -19,7 +21,7 @@ func TestServices(t *testing.T) {
 	}, {
 		name: "a worker's kubelet has stopped",
 		change: func(w *world) {
-			w.service("w1", kubeletService).State, w.node("w1").Ready = "Finished", "Unknown"
+			w.service("w1", state.KubeletService).State, w.node("w1").Ready = "Finished", "Unknown"
 		},
 		findings: []string{"warning service_unhealthy not_running w1 kubelet"},
 		series:   series{"service_healthy{w1,kubelet}": 0, "node_check_failing{kubelet_healthy,w1}": 1}, says: []string{"talosctl -n 192.0.2.4 logs kubelet"},
@@ -87,9 +89,9 @@ func TestMachines(t *testing.T) {
 	}})
 }
 
-func (w *world) failController(node, controller string, cause finding.Cause, first, last time.Time) {
+func (w *world) failController(node, controller string, why finding.Cause, first, last time.Time) {
 	failures := &w.machine(node).Controllers.Data
-	*failures = append(*failures, state.ControllerFailure{Controller: controller, Cause: cause, Count: 6, First: first, Last: last, Message: "it failed"})
+	*failures = append(*failures, state.ControllerFailure{Controller: controller, Cause: why, Count: 6, First: first, Last: last, Message: "it failed"})
 }
 
 func TestServingCertificates(t *testing.T) {
@@ -108,7 +110,7 @@ func TestServingCertificates(t *testing.T) {
 		change: func(w *world) {
 			w.kube.ServingCSRs.Data = []*state.ServingCSR{pending}
 			w.machine("cp2").Diagnostics.Data = []state.Diagnostic{{ID: state.KubeletCSRDiagnostic}}
-			w.failController("cp2", "k8s.KubeletStaticPodController", finding.KubeletServingCert, ago(time.Hour), now)
+			w.failController("cp2", "k8s.KubeletStaticPodController", cause.KubeletServingCert, ago(time.Hour), now)
 		},
 		findings: []string{"warning diagnostic_raised kubelet_serving_cert cp2 kubelet-csr"}, series: series{"check_passing{no_diagnostics}": 0},
 	}, {
@@ -129,21 +131,21 @@ func TestServingCertificates(t *testing.T) {
 
 func TestControllers(t *testing.T) {
 	forbidEndpoints := func(w *world) {
-		w.failController("w1", "k8s.EndpointController", finding.Forbidden, ago(time.Hour), ago(20*time.Second))
+		w.failController("w1", "k8s.EndpointController", cause.Forbidden, ago(time.Hour), ago(20*time.Second))
 	}
 	tell(t, []story{{
 		name: "hidden while a node boots",
 		change: func(w *world) {
 			forbidEndpoints(w)
-			w.machine("w1").Machine.Data.Stage, w.machine("w1").Machine.Data.StageSince = "booting", ago(settleLimit-time.Minute)
+			w.machine("w1").Machine.Data.Stage, w.machine("w1").Machine.Data.StageSince = "booting", ago(30*time.Minute-time.Minute)
 		},
 		findings: []string{"warning node_in_maintenance booting w1"}, unchecked: "controller w1",
 	}, {
 		name: "but not for good, and nor are its mirror pods",
 		change: func(w *world) {
-			w.failController("cp1", "k8s.NodeApplyController", finding.Forbidden, ago(time.Hour), now)
+			w.failController("cp1", "k8s.NodeApplyController", cause.Forbidden, ago(time.Hour), now)
 			w.deleteMirror("cp1", "kube-scheduler")
-			w.machine("cp1").Machine.Data.Stage, w.machine("cp1").Machine.Data.StageSince = "booting", ago(settleLimit)
+			w.machine("cp1").Machine.Data.Stage, w.machine("cp1").Machine.Data.StageSince = "booting", ago(30*time.Minute)
 		},
 		findings: []string{
 			"warning node_in_maintenance booting cp1", "warning controller_failing forbidden cp1 k8s.NodeApplyController",
@@ -154,25 +156,25 @@ func TestControllers(t *testing.T) {
 		name: "harmless, brief, or at boot",
 		change: func(w *world) {
 			w.failController("w1", "runtime.KernelParamSpecController", finding.Other, ago(time.Hour), now)
-			w.failController("w1", "k8s.NodeApplyController", finding.APIServerUnreachable, ago(20*time.Second), now)
+			w.failController("w1", "k8s.NodeApplyController", cause.APIServerUnreachable, ago(20*time.Second), now)
 			w.machine("w2").Machine.Data.Booted = ago(4 * time.Minute)
-			w.failController("w2", "k8s.NodeApplyController", finding.APIServerUnreachable, ago(3*time.Minute), now)
+			w.failController("w2", "k8s.NodeApplyController", cause.APIServerUnreachable, ago(3*time.Minute), now)
 		},
 	}, {
 		name: "forbidden", change: forbidEndpoints,
 		findings: []string{"warning controller_failing forbidden w1 k8s.EndpointController"},
 	}, {
 		name:     "forbidden for want of a role",
-		change:   func(w *world) { forbidEndpoints(w); w.uninstall(talosNodesRBAC[0]) },
+		change:   func(w *world) { forbidEndpoints(w); w.uninstall(stock.TalosNodes[0]) },
 		findings: []string{"warning rbac_object_missing not_found ClusterRole/system:talos-nodes"},
 	}, {
 		name:   "which has since been restored",
-		change: func(w *world) { forbidEndpoints(w); w.live(talosNodesRBAC[0]).Created = ago(5 * time.Second) },
+		change: func(w *world) { forbidEndpoints(w); w.live(stock.TalosNodes[0]).Created = ago(5 * time.Second) },
 	}, {
 		name: "and stays so when RBAC can no longer be read",
 		change: func(w *world) {
 			forbidEndpoints(w)
-			w.live(talosNodesRBAC[0]).Created = ago(5 * time.Second)
+			w.live(stock.TalosNodes[0]).Created = ago(5 * time.Second)
 			w.kube.RBAC.SetErr(errLost)
 		},
 		unchecked: "rbac",
@@ -180,8 +182,8 @@ func TestControllers(t *testing.T) {
 		name: "a bad manifest",
 		change: func(w *world) {
 			bootstrap := w.machine("cp1").Bootstrap.Data
-			bootstrap.Manifests = append(bootstrap.Manifests, state.Manifest{ID: "99-mine", Extra: true, Objects: []*state.RBACObject{clusterRole("mine")}})
-			w.failController("cp1", finding.ManifestApplyController, finding.ManifestInvalid, ago(10*time.Second), now)
+			bootstrap.Manifests = append(bootstrap.Manifests, state.Manifest{ID: "99-mine", Extra: true, Objects: []*state.RBACObject{stock.ClusterRole("mine")}})
+			w.failController("cp1", cause.ManifestApplyController, cause.ManifestInvalid, ago(10*time.Second), now)
 		},
 		findings: []string{"warning manifest_not_applied manifest_invalid cp1 99-mine"},
 	}, {
@@ -197,13 +199,13 @@ func TestControllers(t *testing.T) {
 		change: func(w *world) {
 			bootstrap := w.machine("cp1").Bootstrap.Data
 			bootstrap.Manifests = append(bootstrap.Manifests, state.Manifest{ID: "99-mine", Extra: true})
-			w.failController("cp1", finding.ManifestApplyController, finding.ManifestInvalid, ago(time.Hour), now)
+			w.failController("cp1", cause.ManifestApplyController, cause.ManifestInvalid, ago(time.Hour), now)
 		},
 		findings: []string{"warning manifest_not_applied manifest_invalid cp1 99-mine"},
 	}, {
 		name: "one that was applied before it went bad shows only in the log",
 		change: func(w *world) {
-			w.failController("cp1", finding.ManifestApplyController, finding.ManifestInvalid, ago(time.Hour), now)
+			w.failController("cp1", cause.ManifestApplyController, cause.ManifestInvalid, ago(time.Hour), now)
 		},
 		findings: []string{"warning controller_failing manifest_invalid cp1 k8s.ManifestApplyController"},
 	}})

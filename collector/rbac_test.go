@@ -7,6 +7,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/stock"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
@@ -28,18 +29,18 @@ func TestExpectedRBAC(t *testing.T) {
 	lostRole := []string{"warning rbac_object_missing not_found ClusterRole/system:talos-nodes"}
 	onTalos110 := func(w *world) {
 		w.setTalosVersion("v1.10.7", everyNode...)
-		w.uninstall(talosNodesRBAC...)
+		w.uninstall(stock.TalosNodes...)
 		w.eachControlPlane(func(n *state.TalosNode) { n.Bootstrap.Data.Manifests = n.Bootstrap.Data.Manifests[:2] })
 	}
 	onCilium := func(w *world) {
-		w.uninstall(flannelRBAC...)
+		w.uninstall(stock.Flannel...)
 		w.kube.Workloads.Data[0].Addon = state.Cilium
 		for _, name := range everyNode {
 			w.pod("flannel-" + name).Addon = state.Cilium
 		}
 	}
 	tell(t, []story{{
-		name: "deleted, on 1.12", change: func(w *world) { w.uninstall(talosNodesRBAC[0]) }, findings: lostRole,
+		name: "deleted, on 1.12", change: func(w *world) { w.uninstall(stock.TalosNodes[0]) }, findings: lostRole,
 		series: series{"rbac_object_missing{ClusterRole,,system:talos-nodes}": 1, "rbac_object_missing{ClusterRoleBinding,,system:talos-nodes}": 0},
 		says:   []string{"kubectl apply -f - <<'EOF'\n", "- endpointslices\n", "would also recreate it", "upgrade-k8s --to v1.34.3 --manifests-no-prune"},
 		omits:  []string{"\ntalosctl", "Fix the missing mirror"},
@@ -47,15 +48,15 @@ func TestExpectedRBAC(t *testing.T) {
 		name: "deleted, on 1.13, with a mirror missing",
 		change: func(w *world) {
 			w.setTalosVersion("v1.13.2", everyNode...)
-			w.uninstall(talosNodesRBAC[0])
-			w.deleteMirror("cp2", kubeAPIServer)
+			w.uninstall(stock.TalosNodes[0])
+			w.deleteMirror("cp2", state.KubeAPIServer)
 			w.talos = nil
 		},
 		findings: append([]string{"warning mirror_pod_missing unknown cp2 kube-apiserver"}, lostRole...),
 		says:     []string{"a reboot does not bring back", "Fix the missing mirror pod kube-apiserver-cp2 first"},
 	}, {
 		name:     "upgrade-k8s is not offered amid a Kubernetes upgrade",
-		change:   func(w *world) { w.uninstall(talosNodesRBAC[0]); w.node("cp3").KubeletVersion = "v1.34.4" },
+		change:   func(w *world) { w.uninstall(stock.TalosNodes[0]); w.node("cp3").KubeletVersion = "v1.34.4" },
 		findings: lostRole, omits: []string{"upgrade-k8s"},
 	}, {
 		name: "not due before 1.11", change: onTalos110,
@@ -77,20 +78,20 @@ func TestExpectedRBAC(t *testing.T) {
 		name: "a chart's CoreDNS brings its own",
 		change: func(w *world) {
 			w.talos, w.kube.Workloads.Data[2].Packaged = nil, true
-			w.uninstall(coreDNSRBAC...)
+			w.uninstall(stock.CoreDNS...)
 		},
 	}, {
 		name: "kubeadm's",
 		change: func(w *world) {
 			w.becomeKubeadm()
-			w.uninstall(kubeadmAdminsBinding)
+			w.uninstall(stock.KubeadmAdminsBinding)
 		},
 		findings: []string{"warning rbac_object_missing not_found ClusterRoleBinding/kubeadm:cluster-admins"}, omits: []string{"Talos"},
 	}, {
 		name: "a half-upgraded kubeadm cluster",
 		change: func(w *world) {
 			w.becomeKubeadm()
-			w.uninstall(kubeadmAdminsBinding)
+			w.uninstall(stock.KubeadmAdminsBinding)
 			w.kube.Kubeadm.Data.KubernetesVersion = "v1.29.4"
 			for _, n := range w.kube.Nodes.Data {
 				n.KubeletVersion = "v1.28.13"
@@ -100,7 +101,7 @@ func TestExpectedRBAC(t *testing.T) {
 		findings: []string{"info version_skew unknown kubelet"},
 	}, {
 		name:     "a built-in role that only the API server can restore",
-		change:   func(w *world) { w.uninstall(clusterRole("system:kube-scheduler")) },
+		change:   func(w *world) { w.uninstall(stock.ClusterRole("system:kube-scheduler")) },
 		findings: []string{"warning rbac_object_missing not_found ClusterRole/system:kube-scheduler"},
 		says:     []string{"talosctl -n 192.0.2.1 restart -k"}, omits: []string{"kubectl apply"},
 	}, {
@@ -112,7 +113,7 @@ func TestExpectedRBAC(t *testing.T) {
 	}, {
 		name: "nor amid one that has stalled before the kubelets, which it would undo",
 		change: func(w *world) {
-			w.uninstall(talosNodesRBAC[0])
+			w.uninstall(stock.TalosNodes[0])
 			wanted := &w.machine("cp1").StaticPods.Data[0]
 			wanted.Pod.Spec.Containers[0].Image = "registry.k8s.io/kube-apiserver:v1.35.2"
 			wanted.Pod = kube.SlimStaticPod(wanted.Pod)
@@ -121,7 +122,7 @@ func TestExpectedRBAC(t *testing.T) {
 	}, {
 		name: "an image pinned by digest is of the same version",
 		change: func(w *world) {
-			w.uninstall(talosNodesRBAC[0])
+			w.uninstall(stock.TalosNodes[0])
 			w.machine("cp1").StaticPods.Data[0].Pod.Spec.Containers[0].Image = "mirror.example.com:5000/kube-apiserver:v1.34.3@sha256:0a1b"
 		},
 		findings: lostRole, says: []string{"upgrade-k8s --to v1.34.3"},
@@ -130,7 +131,7 @@ func TestExpectedRBAC(t *testing.T) {
 
 func TestRBACBeyondPresence(t *testing.T) {
 	renderNewFlannel := func(w *world) {
-		w.eachControlPlane(func(n *state.TalosNode) { n.Bootstrap.Data.Manifests[1].Objects = flannelRBAC113 })
+		w.eachControlPlane(func(n *state.TalosNode) { n.Bootstrap.Data.Manifests[1].Objects = stock.Flannel113 })
 	}
 	tell(t, []story{{
 		name: "behind a newer manifest", change: renderNewFlannel,
@@ -138,49 +139,49 @@ func TestRBACBeyondPresence(t *testing.T) {
 		series:   series{"rbac_object_broken{ClusterRole,,flannel}": 1, "rbac_object_harmless{ClusterRole,,flannel}": 1},
 	}, {
 		name:     "lost a rule that every version needs",
-		change:   func(w *world) { renderNewFlannel(w); w.live(flannelRBAC[0]).Rules = flannelRBAC113[0].Rules[:1] },
+		change:   func(w *world) { renderNewFlannel(w); w.live(stock.Flannel[0]).Rules = stock.Flannel113[0].Rules[:1] },
 		findings: []string{"warning rbac_rules_missing modified ClusterRole/flannel"},
 		series:   series{"rbac_object_harmless{ClusterRole,,flannel}": absent},
 		says:     []string{"it does not allow: patch nodes/status", "kubectl auth reconcile"},
 	}, {
 		name:     "lost a subject",
-		change:   func(w *world) { w.live(talosBootstrapRBAC[0]).Subjects = talosBootstrapRBAC[0].Subjects[:1] },
+		change:   func(w *world) { w.live(stock.TalosBootstrap[0]).Subjects = stock.TalosBootstrap[0].Subjects[:1] },
 		findings: []string{"warning rbac_subject_missing modified ClusterRoleBinding/system-bootstrap-node-bootstrapper"},
 		says:     []string{"it lacks Group/system:nodes"},
 	}, {
 		name:     "refers to another role",
-		change:   func(w *world) { w.live(talosNodesRBAC[1]).RoleRef.Name = "system:discovery" },
+		change:   func(w *world) { w.live(stock.TalosNodes[1]).RoleRef.Name = "system:discovery" },
 		findings: []string{"warning rbac_role_ref_broken modified ClusterRoleBinding/system:talos-nodes"},
 		says:     []string{"loses any other subjects"}, omits: []string{"is kept"},
 	}, {
 		name: "granted under another name",
 		change: func(w *world) {
-			w.uninstall(talosNodesRBAC...)
-			w.install(boundClusterRole("workaround", nodesGroup, rule("*", "discovery.k8s.io", "*"))...)
+			w.uninstall(stock.TalosNodes...)
+			w.install(stock.BoundClusterRole("workaround", stock.NodesGroup, stock.Rule("*", "discovery.k8s.io", "*"))...)
 		},
 		findings: []string{"info rbac_object_missing not_found ClusterRole/system:talos-nodes", "info rbac_object_missing not_found ClusterRoleBinding/system:talos-nodes"},
 	}, {
 		name: "a grant in one namespace, or of fewer verbs, is no equivalent",
 		change: func(w *world) {
-			w.uninstall(talosNodesRBAC[1])
+			w.uninstall(stock.TalosNodes[1])
 			w.install(slices.Concat(
-				boundClusterRole("too-few", nodesGroup, rule("get", "discovery.k8s.io", "*")),
-				boundRole("kube-system", "too-narrow", talosNodesRBAC[1].Subjects, rule("*", "*", "*")),
+				stock.BoundClusterRole("too-few", stock.NodesGroup, stock.Rule("get", "discovery.k8s.io", "*")),
+				stock.BoundRole("kube-system", "too-narrow", stock.TalosNodes[1].Subjects, stock.Rule("*", "*", "*")),
 			)...)
 		},
 		findings: []string{"warning rbac_object_missing not_found ClusterRoleBinding/system:talos-nodes"},
 	}, {
 		name: "bindings whose role is gone",
 		change: func(w *world) {
-			stock := clusterRoleBinding("system:controller:ttl-controller", "gone", serviceAccount("ttl-controller"))
-			stock.Stock = true
-			w.install(stock, clusterRoleBinding("leftover", "gone", user("ci")), clusterRoleBinding("system:node", "gone"))
+			builtIn := stock.ClusterRoleBinding("system:controller:ttl-controller", "gone", stock.ServiceAccount("ttl-controller"))
+			builtIn.Stock = true
+			w.install(builtIn, stock.ClusterRoleBinding("leftover", "gone", stock.User("ci")), stock.ClusterRoleBinding("system:node", "gone"))
 		},
 		findings: []string{"warning rbac_role_ref_broken not_found ClusterRoleBinding/system:controller:ttl-controller", "info rbac_role_ref_broken not_found ClusterRoleBinding/leftover"},
 	}, {
 		name: "a name cannot end the here-document",
 		change: func(w *world) {
-			hostile := clusterRole("x", configMapRule("get", "a\nEOF\nreboot\n"))
+			hostile := stock.ClusterRole("x", stock.ConfigMapRule("get", "a\nEOF\nreboot\n"))
 			manifests := &w.machine("cp1").Bootstrap.Data.Manifests
 			*manifests = append(*manifests, state.Manifest{ID: "99-inline", Extra: true, Applied: true, Objects: []*state.RBACObject{hostile}})
 		},
@@ -188,7 +189,7 @@ func TestRBACBeyondPresence(t *testing.T) {
 	}, {
 		name: "an aggregated role is restored as one",
 		change: func(w *world) {
-			role := clusterRole("operator")
+			role := stock.ClusterRole("operator")
 			role.Labels = map[string]string{"rbac.authorization.k8s.io/aggregate-to-admin": "true"}
 			role.Aggregation = &rbacv1.AggregationRule{ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: map[string]string{"part-of": "operator"}}}}
 			manifests := &w.machine("cp1").Bootstrap.Data.Manifests

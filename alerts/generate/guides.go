@@ -20,6 +20,6 @@ var unalerted = []struct {
 	problem finding.Problem
 	reason  string
 }{
-	{finding.NodeUndersized, "A machine's size is chosen when it is built, and does not change by itself. What a small one leads to has alerts of its own."},
-	{finding.VersionSkew, "Every upgrade passes through it, some for days. The harm that it can do, RBAC that a newer worker lacks, has an alert."},
+	{"node_undersized", "A machine's size is chosen when it is built, and does not change by itself. What a small one leads to has alerts of its own."},
+	{"version_skew", "Every upgrade passes through it, some for days. The harm that it can do, RBAC that a newer worker lacks, has an alert."},
 }

@@ -27,7 +27,7 @@ var exporterGuides = map[string]guide{
 		proof: finding.Step{Say: "With the credentials of the exporter, this leaves nothing unchecked.", Run: "talos-health-exporter check"},
 	},
 	"TalosHealthCredentialExpiring": {
-		problems: []finding.Problem{finding.CredentialExpiring},
+		problems: []finding.Problem{"credential_expiring"},
 		meaning:  "The exporter's client certificate has under an eighth of its life left, and less than `thresholds.certificate_expiry`, by default 14 days. A Talos ServiceAccount's six-hour certificate is renewed with an hour left, so for that one the alert means that renewal has stopped.",
 		fix:      "Replace a certificate that you issued. For a Talos ServiceAccount, fix etcd and Kubernetes first, and check that the machine configuration still allows the exporter's namespace and role.",
 		proof:    finding.Step{Say: "With the exporter's talosconfig, this shows a new expiry date.", Run: "talosctl config info"},

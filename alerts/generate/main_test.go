@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/taloshealthexporter/talos-health-exporter/alerts"
+	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/generated"
 )
@@ -38,9 +39,9 @@ func TestEveryProblemHasAnAlertOrAReason(t *testing.T) {
 	for _, exempt := range unalerted {
 		excused[exempt.problem] = exempt.reason != ""
 	}
-	for _, entry := range finding.Problems {
-		if alerted[entry.Problem] == excused[entry.Problem] {
-			t.Errorf("%s needs either an alert or a reason for having none", entry.Problem)
+	for _, entry := range collector.Catalogue {
+		if alerted[entry.ID] == excused[entry.ID] {
+			t.Errorf("%s needs either an alert or a reason for having none", entry.ID)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/taloshealthexporter/talos-health-exporter/alerts"
+	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
@@ -41,7 +42,7 @@ func runbook(alert alerts.Rule, g guide) string {
 	paragraph("## Impact")
 	paragraph(g.impact)
 	for _, problem := range g.problems {
-		if entry := problem.Entry(); len(g.problems) > 1 {
+		if entry := collector.Catalogue.Find(problem); len(g.problems) > 1 {
 			paragraph(fmt.Sprintf("%s (`%s`). %s", entry.Title, problem, entry.Impact))
 		} else {
 			paragraph(entry.Impact)
@@ -61,10 +62,10 @@ func runbook(alert alerts.Rule, g guide) string {
 
 	paragraph("## Mitigation")
 	paragraph(g.fix)
-	for _, cause := range causes {
-		if len(cause.Steps) > 0 {
-			paragraph(fmt.Sprintf("### %s", cause.Cause))
-			paragraph(script(cause.Steps))
+	for _, known := range causes {
+		if len(known.Steps) > 0 {
+			paragraph(fmt.Sprintf("### %s", known.Cause))
+			paragraph(script(known.Steps))
 		}
 	}
 
@@ -81,7 +82,7 @@ func runbook(alert alerts.Rule, g guide) string {
 func (g guide) firstSteps() []finding.Step {
 	var steps []finding.Step
 	for _, problem := range g.problems {
-		steps = append(steps, problem.Entry().Steps...)
+		steps = append(steps, collector.Catalogue.Find(problem).Steps...)
 	}
 	var distinct []finding.Step
 	for _, step := range append(steps, g.diagnosis...) {
@@ -95,9 +96,9 @@ func (g guide) firstSteps() []finding.Step {
 func (g guide) causes() []finding.CauseEntry {
 	var causes []finding.CauseEntry
 	for _, problem := range g.problems {
-		for _, cause := range problem.Entry().AllCauses() {
-			if !slices.ContainsFunc(causes, func(c finding.CauseEntry) bool { return c.Cause == cause.Cause && c.Meaning == cause.Meaning }) {
-				causes = append(causes, cause)
+		for _, known := range collector.Catalogue.Find(problem).AllCauses() {
+			if !slices.ContainsFunc(causes, func(c finding.CauseEntry) bool { return c.Cause == known.Cause && c.Meaning == known.Meaning }) {
+				causes = append(causes, known)
 			}
 		}
 	}
@@ -107,8 +108,8 @@ func (g guide) causes() []finding.CauseEntry {
 // legend explains the placeholders and platforms that the runbook's commands use.
 func (g guide) legend() string {
 	steps := append(g.firstSteps(), g.proof)
-	for _, cause := range g.causes() {
-		steps = append(steps, cause.Steps...)
+	for _, known := range g.causes() {
+		steps = append(steps, known.Steps...)
 	}
 	text := finding.Target{}.Script(steps...)
 	var sentences []string
@@ -126,13 +127,12 @@ func (g guide) legend() string {
 
 func causeTable(causes []finding.CauseEntry) string {
 	rows := []string{"| Cause | Meaning |", "|---|---|"}
-	unknown, _ := finding.Lookup("", finding.Unknown)
-	for _, cause := range append(slices.Clip(causes), unknown) {
-		name := fmt.Sprintf("`%s`", cause.Cause)
-		if len(cause.Steps) > 0 {
-			name = fmt.Sprintf("[%s](#%s)", name, cause.Cause)
+	for _, known := range append(slices.Clip(causes), finding.NoEvidence) {
+		name := fmt.Sprintf("`%s`", known.Cause)
+		if len(known.Steps) > 0 {
+			name = fmt.Sprintf("[%s](#%s)", name, known.Cause)
 		}
-		rows = append(rows, fmt.Sprintf("| %s | %s |", name, cause.Meaning))
+		rows = append(rows, fmt.Sprintf("| %s | %s |", name, known.Meaning))
 	}
 	return strings.Join(rows, "\n")
 }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
 )
 
@@ -34,7 +35,8 @@ func collectorNames() []string {
 func permissions() permissionTable {
 	var single []permission
 	for _, c := range collector.All {
-		for _, rule := range splitRules(kube.Rules(c.Kube)) {
+		inputs, _ := check.Inputs(collector.Of(c))
+		for _, rule := range splitRules(kube.Rules(inputs)) {
 			at := slices.IndexFunc(single, func(p permission) bool { return covers(p.Rule, rule) && covers(rule, p.Rule) })
 			if at < 0 {
 				at, single = len(single), append(single, permission{Rule: rule})

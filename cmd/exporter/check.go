@@ -9,15 +9,15 @@ import (
 	"os"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/report"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
 )
 
 var errInterrupted = errors.New("interrupted before the cluster had been read")
 
-func check(ctx context.Context, f *flags, logger *slog.Logger) (exitCode, error) {
+func checkCluster(ctx context.Context, f *flags, logger *slog.Logger) (exitCode, error) {
 	m, err := newMonitor(f, logger)
 	if err != nil {
 		return exitUnknown, err
@@ -34,7 +34,7 @@ func check(ctx context.Context, f *flags, logger *slog.Logger) (exitCode, error)
 	return g.verdict(last), printResult(f, report.Of(last), report.TextOptions{Now: last.Time, Scope: scopeOf(f, last)})
 }
 
-func scopeOf(f *flags, r *monitor.Report) string {
+func scopeOf(f *flags, r *check.Report) string {
 	scope := fmt.Sprintf("Nodes known: %d.", len(r.Nodes))
 	chosenByFlag := f.credentials != kube.Credentials{} || f.talos.Talosconfig != "" || f.talos.Context != ""
 	if chosenByFlag && len(r.Findings) > 0 {
@@ -51,13 +51,13 @@ const (
 
 // A gate looks at a cluster until it passes, or the wait is over.
 type gate struct {
-	look          func(context.Context) *monitor.Report
+	look          func(context.Context) *check.Report
 	failOn        finding.Severity
 	timeout, wait time.Duration
 	progress      io.Writer
 }
 
-func (g gate) verdict(r *monitor.Report) exitCode {
+func (g gate) verdict(r *check.Report) exitCode {
 	switch result := report.Of(r); {
 	case result.Fails(g.failOn):
 		return exitFindings
@@ -69,7 +69,7 @@ func (g gate) verdict(r *monitor.Report) exitCode {
 
 // run returns the last whole look, so one that was interrupted never passes.
 // The first look has its full time, however short the wait.
-func (g gate) run(ctx context.Context) (*monitor.Report, error) {
+func (g gate) run(ctx context.Context) (*check.Report, error) {
 	began := time.Now()
 	last := g.lookOnce(ctx)
 	if ctx.Err() != nil {
@@ -103,7 +103,7 @@ func (g gate) run(ctx context.Context) (*monitor.Report, error) {
 	return last, nil
 }
 
-func (g gate) lookOnce(ctx context.Context) *monitor.Report {
+func (g gate) lookOnce(ctx context.Context) *check.Report {
 	ctx, cancel := context.WithTimeout(ctx, g.timeout)
 	defer cancel()
 	return g.look(ctx)

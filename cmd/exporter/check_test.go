@@ -8,23 +8,23 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
 )
 
 func TestGate(t *testing.T) {
 	found := func(severity finding.Severity) []finding.Finding {
-		return []finding.Finding{{Labels: finding.Labels{Problem: finding.SandboxFailing, Severity: severity, Node: "w1"}}}
+		return []finding.Finding{{Labels: finding.Labels{Problem: "sandbox_failing", Severity: severity, Node: "w1"}}}
 	}
 	var (
-		clean   = &monitor.Report{Unchecked: []finding.Unchecked{{Skipped: true}}}
-		blind   = &monitor.Report{Unchecked: []finding.Unchecked{{Collector: "etcd", Reason: "refused"}}}
-		warning = &monitor.Report{Findings: found(finding.Warning)}
-		both    = &monitor.Report{Findings: found(finding.Critical), Unchecked: blind.Unchecked}
+		clean   = &check.Report{Unchecked: []finding.Unchecked{{Skipped: true}}}
+		blind   = &check.Report{Unchecked: []finding.Unchecked{{Collector: "etcd", Reason: "refused"}}}
+		warning = &check.Report{Findings: found(finding.Warning)}
+		both    = &check.Report{Findings: found(finding.Critical), Unchecked: blind.Unchecked}
 		// hangs is a look that lasts until its context ends.
-		hangs = &monitor.Report{Unchecked: blind.Unchecked}
+		hangs = &check.Report{Unchecked: blind.Unchecked}
 	)
-	type looks = []*monitor.Report
+	type looks = []*check.Report
 	for name, test := range map[string]struct {
 		looks           looks
 		failOn          finding.Severity
@@ -59,7 +59,7 @@ func TestGate(t *testing.T) {
 				if test.failOn != "" {
 					g.failOn = test.failOn
 				}
-				g.look = func(ctx context.Context) *monitor.Report {
+				g.look = func(ctx context.Context) *check.Report {
 					next := test.looks[0]
 					if len(test.looks) > 1 {
 						test.looks = test.looks[1:]

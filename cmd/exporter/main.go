@@ -61,7 +61,7 @@ func run(args []string) (exitCode, error) {
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 	if f.command == checkCommand {
-		return check(ctx, f, logger)
+		return checkCluster(ctx, f, logger)
 	}
 	return exitOK, serve(ctx, f, logger)
 }

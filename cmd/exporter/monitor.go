@@ -8,6 +8,10 @@ import (
 	"github.com/prometheus/common/version"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/apiserver"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/controller"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/health"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
@@ -18,19 +22,20 @@ func loadConfig(f *flags) (*config.Config, error) {
 	if f.configFile == "" {
 		return config.Default(), nil
 	}
-	return config.Load(f.configFile, collector.CheckNames())
+	return config.Load(f.configFile, health.Names())
 }
 
 // newMonitor reads every file, and dials nothing.
 func newMonitor(f *flags, logger *slog.Logger) (*monitor.Monitor, error) {
 	o := f.monitor
 	o.Logger = logger
+	var enabled []collector.Collector
 	for _, c := range collector.All {
 		if *f.collectors[c.Name] {
-			o.Collectors = append(o.Collectors, c)
+			enabled = append(enabled, c)
 		}
 	}
-	if len(o.Collectors) == 0 {
+	if o.Checks = collector.Of(enabled...); len(o.Checks) == 0 {
 		return nil, errors.New("every collector is turned off, so there is nothing to do")
 	}
 	var err error
@@ -69,8 +74,8 @@ func newKubeSource(f *flags, m monitor.Options) (*kube.Source, error) {
 
 	o := f.kube
 	o.Config = rest
-	o.Inputs, _ = collector.Inputs(m.Collectors)
-	o.Leases = collector.LeaseKeys(m.Config)
+	o.Inputs, _ = check.Inputs(m.Checks)
+	o.Leases = apiserver.LeaseKeys(m.Config)
 	o.SlowWrite = m.Config.Thresholds.EtcdSlowWrite
 	o.Once = f.command == checkCommand
 	o.Logger = m.Logger.With("source", "kubernetes")
@@ -83,8 +88,8 @@ func newTalosSource(f *flags, m monitor.Options) (*talos.Source, error) {
 		return nil, nil
 	}
 	o := f.talos
-	_, o.Inputs = collector.Inputs(m.Collectors)
-	o.IgnoredControllers = collector.IgnoredControllers(m.Config)
+	_, o.Inputs = check.Inputs(m.Checks)
+	o.IgnoredControllers = controller.Ignored(m.Config)
 	o.Logger = m.Logger.With("source", "talos")
 	source, err := talos.New(o)
 	if !errors.Is(err, talos.ErrNotConfigured) {

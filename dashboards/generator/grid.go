@@ -6,7 +6,7 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 	"github.com/grafana/grafana-foundation-sdk/go/table"
 
-	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/health"
 )
 
 const maxGridNodes = 30
@@ -21,7 +21,7 @@ func (s scope) gridCells() string {
 	passing, failing := s.minBy("check", "check_passing"), s.maxBy("check, node", "node_check_failing")
 	// PromQL has no cross product, so the nodes are repeated for each check.
 	var pairs []string
-	for _, check := range collector.CheckNames() {
+	for _, check := range health.Names() {
 		pairs = append(pairs, withLabel(nodes, "check", check))
 	}
 	cells := union("3 * "+failing, fmt.Sprintf("(%s)\n* on (check) group_left () %s", union(pairs...), passing))

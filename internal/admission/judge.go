@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 )
 
 // Judge predicts admission under one set of policies. It is safe for
@@ -78,11 +78,11 @@ func (j *Judge) Judge(pod, existing *corev1.Pod) Verdict {
 			Name: name, Labels: map[string]string{corev1.LabelMetadataName: name},
 		}}
 	case r.namespace == nil:
-		v.refuse(Refusal{finding.NamespaceMissing, Object{Kind: "Namespace", Name: name},
+		v.refuse(Refusal{cause.NamespaceMissing, Object{Kind: "Namespace", Name: name},
 			fmt.Sprintf("namespace %s does not exist", name), true})
 		return v
 	case r.namespace.Status.Phase == corev1.NamespaceTerminating || r.namespace.DeletionTimestamp != nil:
-		v.refuse(Refusal{finding.NamespaceMissing, objectOf("Namespace", &r.namespace.ObjectMeta),
+		v.refuse(Refusal{cause.NamespaceMissing, objectOf("Namespace", &r.namespace.ObjectMeta),
 			fmt.Sprintf("namespace %s is being deleted and accepts no new pods", name), true})
 		return v
 	}

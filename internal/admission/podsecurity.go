@@ -12,7 +12,7 @@ import (
 	psa "k8s.io/pod-security-admission/api"
 	"k8s.io/pod-security-admission/policy"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 )
 
 const (
@@ -62,7 +62,7 @@ func (j *Judge) judgePodSecurity(v *Verdict, r request) {
 	if !labelled {
 		origin = "by the cluster's default"
 	}
-	refusal := Refusal{finding.PodSecurity, objectOf("Namespace", &r.namespace.ObjectMeta),
+	refusal := Refusal{cause.PodSecurity, objectOf("Namespace", &r.namespace.ObjectMeta),
 		fmt.Sprintf("namespace %s enforces Pod Security %s %s, and the pod violates it (%s)", r.namespace.Name, enforced, origin, violations), true}
 
 	switch {

@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 )
 
 // The API server creates these two classes and refuses to delete them.
@@ -53,17 +53,17 @@ func (p priorities) judge(v *Verdict, r request) {
 			if r.pod.Spec.PriorityClassName == "" {
 				role = "the default"
 			}
-			v.refuse(Refusal{finding.PriorityClass, objectOf("PriorityClass", &class.ObjectMeta),
+			v.refuse(Refusal{cause.PriorityClass, objectOf("PriorityClass", &class.ObjectMeta),
 				fmt.Sprintf("the pod sets %s, but %s PriorityClass %s gives %s", set, role, name, given), true})
 		}
 	case name == "":
 		preempt := corev1.PreemptLowerPriority
 		if set, given := disagreement(&r.pod.Spec, 0, &preempt); set != "" {
-			v.refuse(Refusal{finding.PriorityClass, r.podObject(),
+			v.refuse(Refusal{cause.PriorityClass, r.podObject(),
 				fmt.Sprintf("the pod sets %s, but names no PriorityClass and so must have %s", set, given), true})
 		}
 	case name != clusterCritical && name != nodeCritical:
-		v.refuse(Refusal{finding.PriorityClass, Object{Kind: "PriorityClass", Name: name},
+		v.refuse(Refusal{cause.PriorityClass, Object{Kind: "PriorityClass", Name: name},
 			fmt.Sprintf("the pod names PriorityClass %s, which does not exist", name), true})
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	podresource "k8s.io/component-helpers/resource"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 )
 
 // podObjects counts finished pods too, which corev1.ResourcePods does not.
@@ -36,7 +36,7 @@ func (p mutatedPod) checkQuota(v *Verdict, quota *corev1.ResourceQuota, existing
 		fault = p.exceeded(quota, names, existing)
 	}
 	if fault != "" {
-		v.refuse(Refusal{finding.ResourceQuota, objectOf("ResourceQuota", &quota.ObjectMeta),
+		v.refuse(Refusal{cause.ResourceQuota, objectOf("ResourceQuota", &quota.ObjectMeta),
 			fmt.Sprintf("ResourceQuota %s %s", quota.Name, fault), true})
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 )
 
 // The releases from which a node may not create pods with resource claims, and
@@ -21,7 +21,7 @@ const (
 // which keep a node from granting itself access through a mirror.
 func (j *Judge) judgeReferences(v *Verdict, r request) {
 	if reference := firstReference(&r.pod.Spec, j.minor); reference != "" {
-		v.refuse(Refusal{finding.ForbiddenReference, r.podObject(),
+		v.refuse(Refusal{cause.ForbiddenReference, r.podObject(),
 			fmt.Sprintf("the pod refers to %s, and a mirror pod may refer to no API object", reference), true})
 	}
 }

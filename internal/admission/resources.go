@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
@@ -34,8 +35,8 @@ func (j *Judge) judgeResources(r request) (byLimitRanges, byQuotas []Refusal) {
 		outcomes[i] = v.Refusals
 	}
 
-	byLimitRanges = combine(outcomes, finding.LimitRange, complete)
-	byQuotas = combine(outcomes, finding.ResourceQuota, complete)
+	byLimitRanges = combine(outcomes, cause.LimitRange, complete)
+	byQuotas = combine(outcomes, cause.ResourceQuota, complete)
 	if complete && !slices.ContainsFunc(outcomes, func(o []Refusal) bool { return len(o) == 0 }) {
 		shareCertainty(byLimitRanges, byQuotas)
 	}
@@ -44,14 +45,14 @@ func (j *Judge) judgeResources(r request) (byLimitRanges, byQuotas []Refusal) {
 
 // combine merges one cause's refusals across outcomes. A refusal is certain
 // when it comes in all of them.
-func combine(outcomes [][]Refusal, cause finding.Cause, complete bool) []Refusal {
+func combine(outcomes [][]Refusal, why finding.Cause, complete bool) []Refusal {
 	var merged []Refusal
 	var counts []int
 	refused := 0
 	for _, outcome := range outcomes {
 		hit := false
 		for _, refusal := range outcome {
-			if refusal.Cause != cause {
+			if refusal.Cause != why {
 				continue
 			}
 			hit = true

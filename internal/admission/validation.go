@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	podresource "k8s.io/component-helpers/resource"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 )
 
 // validate finds injected values that make the pod invalid, which is the one
@@ -114,7 +114,7 @@ func (p mutatedPod) validatePodLevel(blame func(container string, s slot, fault 
 }
 
 func limitRangeRefusal(limitRange *corev1.LimitRange, reason string) Refusal {
-	return Refusal{finding.LimitRange, objectOf("LimitRange", &limitRange.ObjectMeta), reason, true}
+	return Refusal{cause.LimitRange, objectOf("LimitRange", &limitRange.ObjectMeta), reason, true}
 }
 
 func sortedNames(list corev1.ResourceList) []corev1.ResourceName {

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 )
 
 // podWebhook is a webhook whose rules cover the creation of pods.
@@ -48,7 +48,7 @@ func judgeWebhooks(v *Verdict, r request, webhooks []podWebhook) {
 			if webhook.HasMatchConditions {
 				reason += ", unless its matchConditions leave the pod out"
 			}
-			v.refuse(Refusal{finding.AdmissionWebhook, webhook.Configuration, reason, !webhook.HasMatchConditions})
+			v.refuse(Refusal{cause.AdmissionWebhook, webhook.Configuration, reason, !webhook.HasMatchConditions})
 		default:
 			v.suspect(webhook.Configuration)
 		}

@@ -15,9 +15,9 @@ type rule struct {
 	patterns []pattern
 }
 
-var rules = sync.OnceValue(func() map[finding.Family][]rule {
-	compiled := map[finding.Family][]rule{}
-	for family, table := range finding.MessageCauses {
+var rules = sync.OnceValue(func() map[Family][]rule {
+	compiled := map[Family][]rule{}
+	for family, table := range Causes {
 		for _, entry := range table {
 			r := rule{cause: entry.Cause}
 			for _, expr := range entry.Patterns {
@@ -35,7 +35,7 @@ var rules = sync.OnceValue(func() map[finding.Family][]rule {
 
 // Classify returns the cause that a message shows: finding.Other if it is not
 // recognised, and finding.Unknown if there is no message.
-func Classify(family finding.Family, message string) finding.Cause {
+func Classify(family Family, message string) finding.Cause {
 	text := normalize(message)
 	if text == " " {
 		return finding.Unknown
@@ -52,11 +52,11 @@ func Classify(family finding.Family, message string) finding.Cause {
 }
 
 // unwrap drops the parts of a message that could only mislead.
-func unwrap(family finding.Family, text string) string {
+func unwrap(family Family, text string) string {
 	switch family {
-	case finding.SandboxMessage:
+	case SandboxMessage:
 		return runtimeError(setupError(text))
-	case finding.MirrorMessage:
+	case MirrorMessage:
 		// What follows is whatever the author of an admission policy wrote.
 		text, _, _ = strings.Cut(text, "denied request")
 	}

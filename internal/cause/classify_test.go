@@ -12,7 +12,7 @@ import (
 )
 
 type sample struct {
-	family  finding.Family
+	family  Family
 	cause   finding.Cause
 	message string
 }
@@ -21,7 +21,7 @@ type sample struct {
 // NAME stands for an object's name.
 func samples(t testing.TB) []sample {
 	var all []sample
-	for family := range finding.MessageCauses {
+	for family := range Causes {
 		text, err := os.ReadFile(filepath.Join("testdata", string(family)+".txt"))
 		if err != nil {
 			t.Fatal(err)
@@ -41,16 +41,16 @@ func samples(t testing.TB) []sample {
 }
 
 // forms are the ways that a message of each family arrives.
-var forms = map[finding.Family][]string{
-	finding.SandboxMessage: {
+var forms = map[Family][]string{
+	SandboxMessage: {
 		"%s",
 		"(combined from similar events): Failed to create pod sandbox: rpc error: code = Unknown desc = %s",
 		`failed to "CreatePodSandbox" for "NAME_NAME(5d1c)" with CreatePodSandboxError: "Failed to create sandbox for pod \"NAME_NAME(5d1c)\": rpc error: code = Unknown desc = %s"`,
 		`rpc error: code = Unknown desc = %s, failed to clean up sandbox container "5d1c": no space left on device`,
 	},
-	finding.MirrorMessage:     {"%s"},
-	finding.ControllerMessage: {"%s", `2 error(s) occurred:\n\t%s\n\ttimeout`},
-	finding.WebhookMessage:    {"%s", `Internal error occurred: failed calling webhook "NAME.example.org": failed to call webhook: %s`},
+	MirrorMessage:     {"%s"},
+	ControllerMessage: {"%s", `2 error(s) occurred:\n\t%s\n\ttimeout`},
+	WebhookMessage:    {"%s", `Internal error occurred: failed calling webhook "NAME.example.org": failed to call webhook: %s`},
 }
 
 func TestClassify(t *testing.T) {
@@ -91,7 +91,7 @@ func TestClassifyIgnoresQuotingAndCase(t *testing.T) {
 }
 
 func TestClassifyWithNoMessage(t *testing.T) {
-	if got := Classify(finding.MirrorMessage, " \n"); got != finding.Unknown {
+	if got := Classify(MirrorMessage, " \n"); got != finding.Unknown {
 		t.Errorf("got %s, want unknown", got)
 	}
 }
@@ -100,11 +100,11 @@ func TestClassifyReadsOnlyTheEndsOfAHugeMessage(t *testing.T) {
 	padding := strings.Repeat("123 34 99 ", 50_000)
 	const reason = " no space left on device "
 	for message, want := range map[string]finding.Cause{
-		reason + padding:           finding.NoSpace,
-		padding + reason:           finding.NoSpace,
+		reason + padding:           NoSpace,
+		padding + reason:           NoSpace,
 		padding + reason + padding: finding.Other,
 	} {
-		if got := Classify(finding.SandboxMessage, message); got != want {
+		if got := Classify(SandboxMessage, message); got != want {
 			t.Errorf("reason at byte %d: got %s, want %s", strings.Index(message, reason), got, want)
 		}
 	}
@@ -112,7 +112,7 @@ func TestClassifyReadsOnlyTheEndsOfAHugeMessage(t *testing.T) {
 
 func TestEveryCauseIsCompleteAndTested(t *testing.T) {
 	all := samples(t)
-	for family, table := range finding.MessageCauses {
+	for family, table := range Causes {
 		if last := table[len(table)-1]; last.Cause != finding.Other {
 			t.Errorf("%s ends with %s, want other", family, last.Cause)
 		}
@@ -165,6 +165,6 @@ func BenchmarkClassify(b *testing.B) {
 func BenchmarkClassifyMegabyte(b *testing.B) {
 	message := strings.Repeat(`plugin type="x" failed (add): failed to dial unix code = pool status `, 15_000)
 	for b.Loop() {
-		Classify(finding.SandboxMessage, message)
+		Classify(SandboxMessage, message)
 	}
 }

@@ -32,7 +32,7 @@ func (d *Diagnoser) Diagnose(message, pod string) (found Diagnosis, wording uint
 		if d.known == nil || len(d.known) >= maxWordings {
 			d.known = map[uint64]Diagnosis{}
 		}
-		found = Diagnosis{Classify(finding.SandboxMessage, message), Plugin(message)}
+		found = Diagnosis{Classify(SandboxMessage, message), Plugin(message)}
 		d.known[wording] = found
 	}
 	return found, wording

@@ -3,8 +3,6 @@ package cause
 import (
 	"fmt"
 	"testing"
-
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
 func TestDiagnoserTellsWordingsApart(t *testing.T) {
@@ -20,7 +18,7 @@ func TestDiagnoserTellsWordingsApart(t *testing.T) {
 	}{{"flannel", noSubnet, true}, {"flannel", full, false}, {"bridge", noSubnet, false}} {
 		text := message(2, "web-two", c.plugin, c.why)
 		got, wording := d.Diagnose(text, "web-two")
-		if want := (Diagnosis{Classify(finding.SandboxMessage, text), Plugin(text)}); got != want || (wording == first) != c.same {
+		if want := (Diagnosis{Classify(SandboxMessage, text), Plugin(text)}); got != want || (wording == first) != c.same {
 			t.Errorf("%s: got %v, want %v; same wording should be %v", text, got, want, c.same)
 		}
 	}

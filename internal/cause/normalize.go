@@ -18,7 +18,7 @@ func bounded(message string) string {
 	return message[:maxMessage/2] + " " + message[len(message)-maxMessage/2:]
 }
 
-// normalize gives a message the form that finding.MessageCauses describes,
+// normalize gives a message the form that Causes describes,
 // however many times it has been quoted on its way here.
 func normalize(message string) string {
 	message = bounded(message)

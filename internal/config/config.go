@@ -9,11 +9,11 @@ import (
 )
 
 // Version is the file format's version.
-const Version = "1"
+const Version = 1
 
 // Config is what an operator can add to, or take from, the built-in checks.
 type Config struct {
-	Version    string     `yaml:"version"`
+	Version    count      `yaml:"version"`
 	Expect     Expect     `yaml:"expect"`
 	Ignore     Ignore     `yaml:"ignore"`
 	Thresholds Thresholds `yaml:"thresholds"`
@@ -73,12 +73,12 @@ type Ignore struct {
 
 // Thresholds decide when a measurement becomes a finding.
 type Thresholds struct {
-	EtcdSpaceRatio    float64
-	EtcdRaftLag       int
-	EtcdSlowWrite     time.Duration
-	ControllerFailing time.Duration
-	CertificateExpiry time.Duration
-	LeaseTransitions  int
+	EtcdSpaceRatio    float64       `yaml:"etcd_space_ratio"`
+	EtcdRaftLag       int           `yaml:"etcd_raft_lag"`
+	EtcdSlowWrite     time.Duration `yaml:"etcd_slow_write"`
+	ControllerFailing time.Duration `yaml:"controller_failing"`
+	CertificateExpiry time.Duration `yaml:"certificate_expiry"`
+	LeaseTransitions  int           `yaml:"lease_transitions"`
 }
 
 // Default is the configuration without a file.
@@ -105,6 +105,11 @@ func (p Patterns) Match(name string) bool {
 		matched, _ := path.Match(withoutSlashes(pattern), withoutSlashes(name))
 		return matched
 	})
+}
+
+// MatchObject matches a name with its namespace or without.
+func (p Patterns) MatchObject(namespace, name string) bool {
+	return len(p) > 0 && (p.Match(name) || p.Match(namespace+"/"+name))
 }
 
 // withoutSlashes lets a wildcard span the slashes in a manifest's ID, which

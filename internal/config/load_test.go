@@ -58,7 +58,7 @@ thresholds:
 
 func TestEveryKeyHoweverTheFileIsSaved(t *testing.T) {
 	want := &Config{
-		Version: "1",
+		Version: 1,
 		Expect: Expect{
 			RBAC:       []RBACObject{{"ClusterRole", "", "system:backup"}, {"RoleBinding", "ops", "deployer"}},
 			StaticPods: []StaticPod{{"kube-system", "kube-vip", ControlPlanes}, {"edge", "haproxy", Workers}},

@@ -21,7 +21,7 @@ const (
 // validate returns the first error, and fills in the defaults of list items.
 func (c *Config) validate(p place, checks []string) error {
 	return cmp.Or(
-		p.at("version").want(c.Version == Version, Version+", the only version that this exporter reads"),
+		p.at("version").want(c.Version == Version, "1, the only version that this exporter reads"),
 		c.Expect.validate(p.at("expect")),
 		c.Ignore.validate(p.at("ignore"), checks),
 		c.Thresholds.validate(p.at("thresholds")),

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/etcd"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
@@ -76,5 +77,5 @@ func slowInEtcdLog(line string) []sighting {
 }
 
 func etcdSlow(when time.Time, text string) sighting {
-	return sighting{origin: origin{time: when}, problem: finding.EtcdSlow, cause: finding.Unknown, text: text}
+	return sighting{origin: origin{time: when}, problem: etcd.EtcdSlow.ID, cause: finding.Unknown, text: text}
 }

@@ -10,6 +10,7 @@ import (
 	"io"
 	"unicode/utf8"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/textfile"
 )
@@ -117,5 +118,5 @@ func (e *Explainer) Findings() []finding.Finding {
 		}
 		findings = append(findings, f)
 	}
-	return finding.Merge(findings)
+	return collector.Catalogue.Merge(findings)
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
@@ -233,7 +235,7 @@ func TestSandboxErrorsWithoutTheUsualWords(t *testing.T) {
 	for text, want := range map[string]finding.Cause{
 		"Warning  FailedCreatePodSandBox  9s  kubelet, w1  Failed create pod sandbox.":                    finding.Other,
 		`rpc error: code = Unknown desc = failed to get network status for sandbox "9c": exit status 1`:   finding.Other,
-		`I0102 03:04:05.000006 7 cni.go:240] "Unable to update cni config" err="no networks found in /x"`: finding.CNINotInitialized,
+		`I0102 03:04:05.000006 7 cni.go:240] "Unable to update cni config" err="no networks found in /x"`: cause.CNINotInitialized,
 	} {
 		if got := explain(t, text); len(got) != 1 || got[0].Cause != want {
 			t.Errorf("got %q, want %s: %s", summary(got), want, text)
@@ -269,7 +271,7 @@ func FuzzRead(f *testing.F) {
 			t.Fatal(err)
 		}
 		for _, f := range e.Findings() {
-			if _, listed := finding.Lookup(f.Problem, f.Cause); !listed || f.Count < 1 || f.Fix == "" {
+			if _, listed := collector.Catalogue.Find(f.Problem).Cause(f.Cause); !listed || f.Count < 1 || f.Fix == "" {
 				t.Errorf("incomplete finding: %+v", f)
 			}
 			if strings.ContainsAny(f.Subject+f.Node+f.Plugin, " \"'$`;\n") {
@@ -281,10 +283,10 @@ func FuzzRead(f *testing.F) {
 
 func TestErrorsWithoutTheirPrefix(t *testing.T) {
 	for line, want := range map[string]finding.Cause{
-		`failed to setup network: setup NS network: failed to add route to 192.0.2.9/32: file exists`:               finding.HostNetworkSetup,
-		`Failed to generate sandbox config for pod "web_shop(1)": open /run/resolv.conf: no such file or directory`: finding.ResolvConfMissing,
-		`error reserving pod name k8s_web_shop_1_0 for id 9c41e07b: name is reserved`:                               finding.RuntimeUnresponsive,
-		`runc create failed: expected cgroupsPath to be of format "slice:prefix:name"`:                              finding.RuntimeCreateFailed,
+		`failed to setup network: setup NS network: failed to add route to 192.0.2.9/32: file exists`:               cause.HostNetworkSetup,
+		`Failed to generate sandbox config for pod "web_shop(1)": open /run/resolv.conf: no such file or directory`: cause.ResolvConfMissing,
+		`error reserving pod name k8s_web_shop_1_0 for id 9c41e07b: name is reserved`:                               cause.RuntimeUnresponsive,
+		`runc create failed: expected cgroupsPath to be of format "slice:prefix:name"`:                              cause.RuntimeCreateFailed,
 		`Failed to setup network for pod "web_shop(1)" using network plugins "cni": exit status 2`:                  finding.Other,
 		// Any container can fail like this, and taking a network down stops no pod.
 		`failed to create containerd task: OCI runtime create failed: exec: "run": not found in $PATH`: "",

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/network"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/staticpod"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
@@ -17,7 +19,7 @@ func staticPodFailure(line string) []sighting {
 	case parsed.Kind == cause.MirrorRefused && (parsed.Name != "" || strings.ContainsAny(line, `:=`)):
 		return []sighting{mirrorRefusal(parsed)}
 	case parsed.Kind == cause.StaticPodsRejected:
-		s := sighting{problem: finding.StaticPodNotRunning, cause: finding.StaticPodInvalid, text: parsed.Error}
+		s := sighting{problem: staticpod.StaticPodNotRunning.ID, cause: cause.StaticPodInvalid, text: parsed.Error}
 		s.time = parsed.Time
 		if strings.Contains(line, "manifest file") {
 			s.note = "This manifest is a file of its own, so the other static pods on the node are not affected."
@@ -41,10 +43,10 @@ func bareMirrorRefusal(line string) []sighting {
 }
 
 func mirrorRefusal(line cause.KubeletLine) sighting {
-	s := classified(finding.MirrorPodMissing, finding.MirrorMessage, line.Error)
+	s := classified(staticpod.MirrorPodMissing.ID, cause.MirrorMessage, line.Error)
 	s.time, s.node = line.Time, nodeOfMirror(line.Name)
 	s.subject, s.namespace, s.name = line.Name, line.Namespace, line.Name
-	if s.cause == finding.PriorityClass && strings.Contains(line.Error, "no PriorityClass with name system-") {
+	if s.cause == cause.PriorityClass && strings.Contains(line.Error, "no PriorityClass with name system-") {
 		s.harmless = usualAtStartup
 	}
 	return s
@@ -87,7 +89,7 @@ func (p *parser) sandboxFailure(line string, m marks) []sighting {
 		text = errorField(line)
 	}
 	found, _ := p.sandboxes.Diagnose(text, "")
-	s := caused(finding.SandboxFailing, found.Cause, text)
+	s := caused(network.SandboxFailing.ID, found.Cause, text)
 	if (s.cause == finding.Other || s.cause == finding.Unknown) && (!m.has(sandboxTopic) || !quotesSandboxError(text, row)) {
 		return nil
 	}

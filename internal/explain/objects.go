@@ -5,8 +5,9 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/network"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/staticpod"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
 // object holds the fields read so far of an event, or of a log entry, that is
@@ -129,9 +130,9 @@ func (p *parser) endObject() {
 	for _, s := range p.message(line, findMarks([]byte(line))) {
 		s.time, s.until = cause.FindTime(o.since), cause.FindTime(o.last)
 		switch s.problem {
-		case finding.SandboxFailing:
+		case network.SandboxFailing.ID:
 			s.namespace, s.name, s.node = cmp.Or(o.namespace, s.namespace), cmp.Or(o.pod, s.name), o.node
-		case finding.MirrorPodMissing:
+		case staticpod.MirrorPodMissing.ID:
 			s.namespace, s.name = cmp.Or(o.namespace, s.namespace), cmp.Or(o.pod, s.name)
 			s.subject, s.node = s.name, nodeOfMirror(s.name)
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
@@ -55,7 +56,7 @@ func clearer(likely, other []sighting) []sighting {
 }
 
 func vagueness(s sighting) int {
-	table := finding.MessageCauses[s.problem.Entry().Family]
+	table := cause.Causes[collector.Catalogue.Find(s.problem).Family]
 	rank := slices.IndexFunc(table, func(entry finding.CauseEntry) bool { return entry.Cause == s.cause })
 	if rank < 0 {
 		rank = len(table)
@@ -130,13 +131,13 @@ func (p *parser) message(line string, m marks) []sighting {
 }
 
 // classified starts a sighting of a problem whose cause its error text shows.
-func classified(problem finding.Problem, family finding.Family, text string) sighting {
+func classified(problem finding.Problem, family cause.Family, text string) sighting {
 	return caused(problem, cause.Classify(family, text), text)
 }
 
 func caused(problem finding.Problem, why finding.Cause, text string) sighting {
 	s := sighting{problem: problem, cause: why, text: text}
-	if entry, _ := finding.Lookup(problem, s.cause); entry.UsualAtStartup {
+	if entry, _ := collector.Catalogue.Find(problem).Cause(s.cause); entry.UsualAtStartup {
 		s.harmless = usualAtStartup
 	}
 	return s

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/rbac"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
@@ -31,7 +33,7 @@ func (p *parser) missingRBAC(line string) []sighting {
 		if kind == "" || match == nil || len(match[1]) > maxName {
 			continue
 		}
-		s := sighting{problem: finding.RBACObjectMissing, cause: finding.NotFound, kind: kind, name: match[1], text: line}
+		s := sighting{problem: rbac.ObjectMissing.ID, cause: cause.NotFound, kind: kind, name: match[1], text: line}
 		if lookedFor {
 			p.asAsked(&s)
 		} else if strings.HasPrefix(s.name, "system:") || s.name == "extension-apiserver-authentication-reader" {

@@ -34,8 +34,8 @@ func report(t *testing.T, path string) (string, bool) {
 
 func TestReportedMessages(t *testing.T) {
 	problems := map[string]finding.Problem{
-		"sandbox": finding.SandboxFailing, "mirror": finding.MirrorPodMissing,
-		"controller": finding.ControllerFailing, "webhook": finding.WebhookFailing,
+		"sandbox": "sandbox_failing", "mirror": "mirror_pod_missing",
+		"controller": "controller_failing", "webhook": "webhook_failing",
 	}
 	own, _ := report(t, ownReports+"messages.jsonl")
 	reported, _ := report(t, realReports+"messages/messages.jsonl")

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/network"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/rbac"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 )
@@ -120,7 +123,7 @@ func (t *tally) add(s sighting) {
 	t.harmless = cmp.Or(t.harmless, s.harmless)
 	t.nodes.add(cmp.Or(s.node, s.address))
 	t.notes.add(s.note)
-	if s.problem == finding.SandboxFailing && s.name != "" {
+	if s.problem == network.SandboxFailing.ID && s.name != "" {
 		t.pods.add(strings.TrimPrefix(s.namespace+"/"+s.name, "/"))
 	}
 	// A fix is for one node and one object, so they come from one sighting.
@@ -194,9 +197,9 @@ func (t *tally) finding(key tallyKey) finding.Finding {
 		Labels: finding.Labels{Problem: key.problem, Severity: finding.Warning, Cause: key.cause, Subject: key.subject, Plugin: key.plugin},
 		Count:  t.heard[soleVoice] + slices.Max(t.heard[firstVoice:]),
 		Since:  t.first,
-		Fix:    finding.Fix(key.problem, key.cause, t.target),
+		Fix:    collector.Catalogue.Find(key.problem).Fix(key.cause, t.target),
 	}
-	if key.problem == finding.RBACObjectMissing {
+	if key.problem == rbac.ObjectMissing.ID {
 		f.Fix = t.target.Script(restoreRBAC(t.target)...)
 	}
 	f.Evidence = slices.Concat(t.samples, t.notes.list)

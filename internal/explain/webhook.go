@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/apiserver"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 )
 
 const (
@@ -18,7 +19,7 @@ func webhookFailure(line string) []sighting {
 	if name == "" && reason == "" {
 		return nil
 	}
-	s := classified(finding.WebhookFailing, finding.WebhookMessage, reason)
+	s := classified(apiserver.WebhookFailing.ID, cause.WebhookMessage, reason)
 	s.subject, s.text = name, cmp.Or(strings.TrimSpace(reason), line)
 	s.namespace, s.name = serviceInURL(reason)
 	switch {

@@ -1,5 +1,4 @@
-// Package finding defines what the exporter reports: the Finding, its closed
-// lists of problems and causes, and the catalogue that explains them.
+// Package finding defines what the exporter reports: the Finding, and its fix.
 package finding
 
 import (
@@ -11,6 +10,9 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 )
+
+// Problem is what is wrong.
+type Problem string
 
 // Severity says how soon a finding needs a person.
 type Severity string
@@ -26,9 +28,20 @@ const (
 var Severities = []Severity{Critical, Warning, Info}
 
 // AtLeast reports whether s is as bad as other, or worse.
-func (s Severity) AtLeast(other Severity) bool { return s.rank() <= other.rank() }
+func (s Severity) AtLeast(other Severity) bool { return s.Compare(other) <= 0 }
 
-func (s Severity) rank() int { return slices.Index(Severities, s) }
+// Compare orders severities worst first.
+func (s Severity) Compare(other Severity) int {
+	return slices.Index(Severities, s) - slices.Index(Severities, other)
+}
+
+// CriticalIf chooses between critical and warning.
+func CriticalIf(urgent bool) Severity {
+	if urgent {
+		return Critical
+	}
+	return Warning
+}
 
 // MaxEvidence is how many lines of evidence a finding keeps.
 const MaxEvidence = 8
@@ -47,6 +60,12 @@ type Labels struct {
 	Plugin  string `json:"plugin"`
 }
 
+// Match takes l for a pattern, in which an empty cause or subject is any.
+func (l Labels) Match(other Labels) bool {
+	return l.Problem == other.Problem && l.Node == other.Node &&
+		cmp.Or(l.Cause, other.Cause) == other.Cause && cmp.Or(l.Subject, other.Subject) == other.Subject
+}
+
 // Finding is one thing that is wrong now.
 type Finding struct {
 	Labels
@@ -57,7 +76,13 @@ type Finding struct {
 	Evidence []string  `json:"evidence"`
 	// Fix is shell text: comments and commands, safe to paste whole.
 	Fix string `json:"fix"`
+	// Cover is set by CoveredBy.
+	Cover []Labels `json:"-"`
 }
+
+// CoveredBy gives patterns of findings that say the same and more. If a report
+// has one of those, it leaves this one out.
+func (f *Finding) CoveredBy(patterns ...Labels) { f.Cover = append(f.Cover, patterns...) }
 
 // MarshalJSON writes every field, so that consumers need no presence checks.
 func (f Finding) MarshalJSON() ([]byte, error) {
@@ -93,8 +118,7 @@ func ObjectRef(kind, namespace, name string) string {
 	return fmt.Sprintf("%s/%s/%s", kind, namespace, name)
 }
 
-// Merge makes findings fit to publish: labels and evidence cleaned, equal
-// labels folded into one finding, and the worst first.
+// Merge cleans labels and evidence, and makes one finding of those with equal labels.
 func Merge(findings []Finding) []Finding {
 	merged := make([]Finding, 0, len(findings))
 	index := make(map[Labels]int, len(findings))
@@ -108,7 +132,6 @@ func Merge(findings []Finding) []Finding {
 		}
 		merged[i].Absorb(f)
 	}
-	slices.SortFunc(merged, func(a, b Finding) int { return Compare(a.Labels, b.Labels) })
 	return merged
 }
 
@@ -132,18 +155,4 @@ func (l Labels) clean() Labels {
 	l.Cause = cmp.Or(l.Cause, Unknown)
 	l.Node, l.Subject, l.Culprit, l.Plugin = redact.Name(l.Node), redact.Name(l.Subject), redact.Name(l.Culprit), redact.Name(l.Plugin)
 	return l
-}
-
-// Compare orders findings worst first, and within a severity as the catalogue
-// does, which puts likely root causes before their consequences.
-func Compare(a, b Labels) int {
-	return cmp.Or(
-		cmp.Compare(a.Severity.rank(), b.Severity.rank()),
-		cmp.Compare(problemRank[a.Problem], problemRank[b.Problem]),
-		cmp.Compare(a.Cause, b.Cause),
-		cmp.Compare(a.Subject, b.Subject),
-		cmp.Compare(a.Culprit, b.Culprit),
-		cmp.Compare(a.Plugin, b.Plugin),
-		cmp.Compare(a.Node, b.Node),
-	)
 }

@@ -113,11 +113,6 @@ func (t Target) Script(steps ...Step) string {
 	return strings.TrimSuffix(string(script), "\n")
 }
 
-// Fix renders the catalogue's fix for a problem with this cause.
-func Fix(problem Problem, cause Cause, target Target) string {
-	return target.Script(Steps(problem, cause)...)
-}
-
 // Quote makes a value from a cluster one inert shell word, which no command
 // takes for an option either.
 func Quote(value string) string {

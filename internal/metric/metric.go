@@ -39,3 +39,11 @@ func describe(kind prometheus.ValueType, name, help string, labels []string) *De
 func (d *Desc) NewCounterVec() *prometheus.CounterVec {
 	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: d.Name, Help: d.Help}, d.Labels)
 }
+
+// OneIf is the value of a gauge that says yes or no.
+func OneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

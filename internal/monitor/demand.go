@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"slices"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
@@ -19,9 +20,9 @@ type hintCache struct {
 
 var hintSeed = maphash.MakeSeed()
 
-func (h *hintCache) demand(views *state.Kubernetes, report *Report) talos.Demand {
+func (h *hintCache) demand(views *state.Kubernetes, report *check.Report) talos.Demand {
 	demand := talos.Demand{NoKubernetes: views == nil, KubeletLogs: map[string]bool{}}
-	for _, result := range report.results {
+	for _, result := range report.Results {
 		for _, node := range result.WantLogs {
 			demand.KubeletLogs[node] = true
 		}

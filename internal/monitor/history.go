@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
@@ -12,9 +13,9 @@ import (
 // may be days old.
 type history struct {
 	began map[fault]time.Time
-	// unseen holds the nodes that the last report did not fully check, and the
-	// empty name for the cluster. It is nil before the first report.
-	unseen map[string]bool
+	// unseen holds where the last report could not look for a problem: on a node,
+	// or with no node, anywhere. It is nil before the first report.
+	unseen map[fault]bool
 }
 
 // fault is a finding without the labels that can change while it lasts.
@@ -23,13 +24,13 @@ type fault struct {
 	node, subject string
 }
 
-func (h *history) fillSince(report *Report, now time.Time) {
+func (h *history) fillSince(report *check.Report, now time.Time) {
 	current := make(map[fault]time.Time, len(report.Findings))
 	for i := range report.Findings {
 		f := &report.Findings[i]
 		key := fault{f.Problem, f.Node, f.Subject}
 		first, seen := h.began[key]
-		if !seen && h.unseen != nil && !h.unseen[""] && !h.unseen[f.Node] {
+		if !seen && h.unseen != nil && !h.unseen[fault{problem: f.Problem}] && !h.unseen[fault{problem: f.Problem, node: f.Node}] {
 			first = now
 		}
 		current[key] = first
@@ -37,37 +38,52 @@ func (h *history) fillSince(report *Report, now time.Time) {
 			f.Since = first
 		}
 	}
-	h.began, h.unseen = current, map[string]bool{}
-	for _, entry := range report.Unchecked {
-		h.unseen[entry.Node] = h.unseen[entry.Node] || !entry.Skipped
+	h.began, h.unseen = current, map[fault]bool{}
+	for _, result := range report.Results {
+		for _, entry := range result.Unchecked {
+			for _, problem := range result.Check.Problems {
+				if !entry.Skipped {
+					h.unseen[fault{problem: problem.ID, node: entry.Node}] = true
+				}
+			}
+		}
 	}
 }
 
-// changeLog logs findings and blind inputs when they come and go.
+// changeLog logs findings, blind inputs and panics when they come and go.
 type changeLog struct {
 	findings map[finding.Labels]bool
-	blind    map[SourceState]bool
+	blind    map[check.SourceState]bool
+	panicked map[*check.Check]bool
 }
 
 // maxLoggedChanges keeps a cluster-wide fault from flooding the log.
 const maxLoggedChanges = 20
 
-func (l *changeLog) update(logger *slog.Logger, report *Report) {
-	blind := map[SourceState]bool{}
-	for _, state := range report.Sources {
-		if state.unread {
+func (l *changeLog) update(logger *slog.Logger, report *check.Report) {
+	blind := map[check.SourceState]bool{}
+	for _, source := range report.Sources {
+		if source.Unread {
 			continue
 		}
-		key := SourceState{Source: state.Source, Input: state.Input}
+		key := check.SourceState{Source: source.Source, Input: source.Input}
 		switch {
-		case state.Problem != "" && !l.blind[key]:
-			logger.Warn("Cannot read an input", "source", state.Source, "input", state.Input, "err", state.Problem)
-		case state.Problem == "" && l.blind[key]:
-			logger.Info("Reading an input again", "source", state.Source, "input", state.Input)
+		case source.Problem != "" && !l.blind[key]:
+			logger.Warn("Cannot read an input", "source", source.Source, "input", source.Input, "err", source.Problem)
+		case source.Problem == "" && l.blind[key]:
+			logger.Info("Reading an input again", "source", source.Source, "input", source.Input)
 		}
-		blind[key] = state.Problem != ""
+		blind[key] = source.Problem != ""
 	}
 	l.blind = blind
+
+	panicked := map[*check.Check]bool{}
+	for _, result := range report.Results {
+		if panicked[result.Check] = result.Panic != ""; panicked[result.Check] && !l.panicked[result.Check] {
+			logger.Error("A check panicked", "collector", result.Check.Collector, "stack", result.Panic)
+		}
+	}
+	l.panicked = panicked
 
 	changes := 0
 	log := func(message string, f finding.Labels) {

@@ -3,10 +3,13 @@ package monitor
 import (
 	"hash/maphash"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/model"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
@@ -15,12 +18,13 @@ import (
 )
 
 var (
-	collectorSuccess = metric.Gauge("collector_success", "1 when the collector can read all of its inputs. Absent when it has no configured source.", "collector")
-	uncheckedGauge   = metric.Gauge("unchecked", "1, only while the collector cannot check that node or, with no node, something else.", "collector", "node")
-	findingGauge     = metric.Gauge("finding", "1 for each current finding, worst first up to --monitor.max-findings.", "problem", "severity", "cause", "node", "subject", "culprit", "plugin")
-	findingsOmitted  = metric.Gauge("findings_omitted", "Current findings that the finding metric leaves out.")
-	findingsGauge    = metric.Gauge("findings", "Current findings, those left out included.", "severity")
-	sourceFresh      = metric.Gauge("source_fresh", "1 when the input is current.", "source", "input")
+	collectorSuccess  = metric.Gauge("collector_success", "1 when the collector can read all of its inputs. Absent when it has no configured source.", "collector")
+	collectorDuration = metric.Gauge("collector_duration_seconds", "How long the collector's checks took to judge the cluster. They do no I/O.", "collector")
+	uncheckedGauge    = metric.Gauge("unchecked", "1, only while the collector cannot check that node or, with no node, something else.", "collector", "node")
+	findingGauge      = metric.Gauge("finding", "1 for each current finding, worst first up to --monitor.max-findings.", "problem", "severity", "cause", "node", "subject", "culprit", "plugin")
+	findingsOmitted   = metric.Gauge("findings_omitted", "Current findings that the finding metric leaves out.")
+	findingsGauge     = metric.Gauge("findings", "Current findings, those left out included.", "severity")
+	sourceFresh       = metric.Gauge("source_fresh", "1 when the input is current.", "source", "input")
 
 	// The alerts compare with these, and so follow the configuration file.
 	etcdSpaceThreshold = metric.Gauge("etcd_space_threshold_ratio", "The share of its quota at which an etcd database is nearly full.")
@@ -31,7 +35,7 @@ var (
 	buildInfo = metric.Gauge("build_info", "1, labelled with how the exporter was built.", "version", "revision", "branch", "goversion", "goos", "goarch", "tags")
 
 	ownMetrics = []*metric.Desc{
-		collectorSuccess, uncheckedGauge, findingGauge, findingsOmitted, findingsGauge, sourceFresh,
+		collectorSuccess, collectorDuration, uncheckedGauge, findingGauge, findingsOmitted, findingsGauge, sourceFresh,
 		etcdSpaceThreshold, raftLagThreshold, expiryThreshold,
 	}
 )
@@ -43,18 +47,14 @@ func Metrics() []*metric.Desc {
 
 // Describe implements prometheus.Collector.
 func (m *Monitor) Describe(descs chan<- *prometheus.Desc) {
-	all := slices.Concat(ownMetrics, kube.Metrics, talos.Metrics)
-	for _, c := range m.options.Collectors {
-		all = append(all, c.Metrics...)
-	}
-	for _, desc := range all {
+	for _, desc := range slices.Concat(ownMetrics, kube.Metrics, talos.Metrics, check.Gauges(m.options.Checks)) {
 		descs <- desc.Prometheus
 	}
 }
 
 // Collect implements prometheus.Collector.
 func (m *Monitor) Collect(metrics chan<- prometheus.Metric) {
-	m.Report().Expose(metrics, m.options.MaxFindings)
+	Expose(metrics, m.Report(), m.options.Config.Thresholds, m.options.MaxFindings)
 	if m.options.Kube != nil {
 		m.options.Kube.Collect(metrics)
 	}
@@ -64,9 +64,9 @@ func (m *Monitor) Collect(metrics chan<- prometheus.Metric) {
 }
 
 // Expose sends the report as metrics.
-func (r *Report) Expose(metrics chan<- prometheus.Metric, maxFindings int) {
+func Expose(metrics chan<- prometheus.Metric, r *check.Report, thresholds config.Thresholds, maxFindings int) {
 	samples := 0
-	for _, result := range r.results {
+	for _, result := range r.Results {
 		samples += len(result.Samples)
 	}
 	// Names come from the cluster. One that repeats, or does once it is cleaned,
@@ -91,10 +91,11 @@ func (r *Report) Expose(metrics chan<- prometheus.Metric, maxFindings int) {
 		}
 	}
 
-	for _, result := range r.results {
-		if !result.Skipped {
-			send(collectorSuccess, oneIf(!result.Blind), result.Collector)
-		}
+	for name, run := range collectorRuns(r) {
+		send(collectorSuccess, metric.OneIf(!run.blind), name)
+		send(collectorDuration, run.took.Seconds(), name)
+	}
+	for _, result := range r.Results {
 		for _, sample := range result.Samples {
 			send(sample.Desc, sample.Value, sample.Labels...)
 		}
@@ -105,11 +106,11 @@ func (r *Report) Expose(metrics chan<- prometheus.Metric, maxFindings int) {
 		}
 	}
 	for _, source := range r.Sources {
-		send(sourceFresh, oneIf(source.Problem == ""), source.Source, source.Input)
+		send(sourceFresh, metric.OneIf(source.Problem == ""), source.Source, source.Input)
 	}
-	send(etcdSpaceThreshold, r.thresholds.EtcdSpaceRatio)
-	send(raftLagThreshold, float64(r.thresholds.EtcdRaftLag))
-	send(expiryThreshold, r.thresholds.CertificateExpiry.Seconds())
+	send(etcdSpaceThreshold, thresholds.EtcdSpaceRatio)
+	send(raftLagThreshold, float64(thresholds.EtcdRaftLag))
+	send(expiryThreshold, thresholds.CertificateExpiry.Seconds())
 
 	shown := capFindings(r.Findings, maxFindings)
 	for _, f := range shown {
@@ -123,6 +124,22 @@ func (r *Report) Expose(metrics chan<- prometheus.Metric, maxFindings int) {
 	for _, severity := range finding.Severities {
 		send(findingsGauge, float64(counts[severity]), string(severity))
 	}
+}
+
+type collectorRun struct {
+	blind bool
+	took  time.Duration
+}
+
+// collectorRuns leaves out the collectors that have no configured source.
+func collectorRuns(r *check.Report) map[string]collectorRun {
+	runs := map[string]collectorRun{}
+	for _, result := range r.Results {
+		if run := runs[result.Check.Collector]; !result.Skipped {
+			runs[result.Check.Collector] = collectorRun{run.blind || result.Blind, run.took + result.Duration}
+		}
+	}
+	return runs
 }
 
 // capFindings keeps the worst. Each problem and cause first gets one place, so
@@ -140,11 +157,4 @@ func capFindings(findings []finding.Finding, limit int) []finding.Finding {
 		}
 	}
 	return append(firsts, rest...)[:limit]
-}
-
-func oneIf(condition bool) float64 {
-	if condition {
-		return 1
-	}
-	return 0
 }

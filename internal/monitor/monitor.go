@@ -1,4 +1,4 @@
-// Package monitor runs the sources and the collectors, and hands one report to
+// Package monitor runs the sources and the checks, and hands one report to
 // /metrics, the status page and the check command.
 package monitor
 
@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
@@ -28,8 +28,8 @@ const reportLife = 200 * time.Millisecond
 
 // Options configures a Monitor.
 type Options struct {
-	Collectors []collector.Collector
-	Config     *config.Config
+	Checks []*check.Check
+	Config *config.Config
 	// Kube and Talos are nil when that source is not configured.
 	Kube  *kube.Source
 	Talos *talos.Source
@@ -47,7 +47,7 @@ type Monitor struct {
 	kubeInputs []state.Input
 
 	mu      sync.Mutex
-	latest  *Report
+	latest  *check.Report
 	demand  talos.Demand
 	hints   hintCache
 	history history
@@ -60,7 +60,7 @@ func New(options Options) *Monitor {
 	options.Config = cmp.Or(options.Config, config.Default())
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	m := &Monitor{options: options}
-	m.kubeInputs, _ = collector.Inputs(options.Collectors)
+	m.kubeInputs, _ = check.Inputs(options.Checks)
 	return m
 }
 
@@ -90,7 +90,7 @@ func (m *Monitor) Run(ctx context.Context) {
 }
 
 // Report returns a current judgement. It does no I/O.
-func (m *Monitor) Report() *Report {
+func (m *Monitor) Report() *check.Report {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.latest == nil || time.Since(m.latest.Time) >= reportLife {
@@ -101,11 +101,11 @@ func (m *Monitor) Report() *Report {
 
 // Settled returns a judgement once the sources have looked at everything and
 // fetched the logs that it calls for, or as things stand when ctx ends.
-func (m *Monitor) Settled(ctx context.Context) *Report {
+func (m *Monitor) Settled(ctx context.Context) *check.Report {
 	// Each source learns from the other: Talos its nodes and which logs to
 	// read, Kubernetes the cluster's addresses. Three rounds settle all that.
 	const rounds = 3
-	var report *Report
+	var report *check.Report
 	for round := range rounds {
 		if m.options.Kube != nil {
 			// A source that has not settled shows as unchecked in the report.
@@ -124,7 +124,7 @@ func (m *Monitor) Settled(ctx context.Context) *Report {
 	return report
 }
 
-func (m *Monitor) rejudge() (*Report, talos.Demand) {
+func (m *Monitor) rejudge() (*check.Report, talos.Demand) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.judge()
@@ -146,9 +146,9 @@ func (m *Monitor) judge() {
 	if describeTwoClusters(kubeViews, talosViews) {
 		talosViews = setAside(talosViews)
 	}
-	cluster := collector.NewCluster(time.Now(), kubeViews, talosViews, m.options.Config)
-	m.latest = Judge(cluster, m.options.Collectors)
-	m.latest.Sources = sourceStates(kubeViews, m.kubeInputs, talosViews)
+	cluster := state.Join(time.Now(), kubeViews, talosViews, m.options.Config)
+	m.latest = check.Run(cluster, m.options.Checks)
+	m.latest.Sources = sourceStates(cluster, m.kubeInputs)
 	m.history.fillSince(m.latest, cluster.Now)
 
 	if talosViews == nil {

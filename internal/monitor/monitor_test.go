@@ -13,28 +13,30 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
-func expectMetrics(t *testing.T, report *Report, maxFindings int, want string, names ...string) {
+func expectMetrics(t *testing.T, report *check.Report, maxFindings int, want string, names ...string) {
 	t.Helper()
 	var expected strings.Builder
 	for _, desc := range ownMetrics {
 		fmt.Fprintf(&expected, "# HELP %s %s\n# TYPE %[1]s gauge\n", desc.Name, desc.Help)
 	}
-	exposed := prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { report.Expose(metrics, maxFindings) })
+	exposed := prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { Expose(metrics, report, config.Thresholds{}, maxFindings) })
 	if err := testutil.CollectAndCompare(exposed, strings.NewReader(expected.String()+want), names...); err != nil {
 		t.Error(err)
 	}
 }
 
-func only(names ...string) (chosen []collector.Collector) {
+func only(names ...string) (chosen []*check.Check) {
 	for _, c := range collector.All {
 		if strings.Contains(" "+strings.Join(names, " ")+" ", " "+c.Name+" ") {
-			chosen = append(chosen, c)
+			chosen = append(chosen, collector.Of(c)...)
 		}
 	}
 	return chosen
@@ -44,7 +46,7 @@ func TestBlindAndSkippedCollectors(t *testing.T) {
 	views := &state.Kubernetes{}
 	views.APIServices.SetErr(nil)
 	views.RBAC.SetErr(errors.New("Get https://me:hunter2@example.com: forbidden"))
-	report := Judge(collector.NewCluster(time.Now(), views, nil, config.Default()), only("etcd", "rbac", "apiservice"))
+	report := check.Run(state.Join(time.Now(), views, nil, config.Default()), only("etcd", "rbac", "apiservice"))
 
 	expectMetrics(t, report, 10, `
 talos_health_collector_success{collector="apiservice"} 1
@@ -59,19 +61,19 @@ talos_health_unchecked{collector="rbac",node=""} 1
 func TestNamesThatCollideOnceCleanedDoNotFailTheScrape(t *testing.T) {
 	views := &state.Kubernetes{}
 	views.APIServices = state.Outcome([]*state.APIService{{Name: "a\xff"}, {Name: "a\xfe"}}, nil)
-	report := Judge(collector.NewCluster(time.Now(), views, nil, config.Default()), only("apiservice"))
-	exposed := prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { report.Expose(metrics, 10) })
+	report := check.Run(state.Join(time.Now(), views, nil, config.Default()), only("apiservice"))
+	exposed := prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { Expose(metrics, report, config.Thresholds{}, 10) })
 	if got := testutil.CollectAndCount(exposed, "talos_health_apiservice_available"); got != 1 {
 		t.Errorf("%d series", got)
 	}
 }
 
 func TestTheCapLeavesRoomForEveryKindOfFinding(t *testing.T) {
-	findings := []finding.Finding{{Labels: finding.Labels{Problem: finding.RBACObjectMissing, Severity: finding.Warning}}}
+	findings := []finding.Finding{{Labels: finding.Labels{Problem: "rbac_object_missing", Severity: finding.Warning}}}
 	for i := range 50 {
-		findings = append(findings, finding.Finding{Labels: finding.Labels{Problem: finding.SandboxFailing, Severity: finding.Critical, Node: fmt.Sprintf("w%02d", i)}})
+		findings = append(findings, finding.Finding{Labels: finding.Labels{Problem: "sandbox_failing", Severity: finding.Critical, Node: fmt.Sprintf("w%02d", i)}})
 	}
-	expectMetrics(t, &Report{Findings: finding.Merge(findings)}, 3, `
+	expectMetrics(t, &check.Report{Findings: collector.Catalogue.Merge(findings)}, 3, `
 talos_health_finding{cause="unknown",culprit="",node="",plugin="",problem="rbac_object_missing",severity="warning",subject=""} 1
 talos_health_finding{cause="unknown",culprit="",node="w00",plugin="",problem="sandbox_failing",severity="critical",subject=""} 1
 talos_health_finding{cause="unknown",culprit="",node="w01",plugin="",problem="sandbox_failing",severity="critical",subject=""} 1
@@ -82,30 +84,49 @@ talos_health_findings{severity="info"} 0
 `, findingGauge.Name, findingsOmitted.Name, findingsGauge.Name)
 }
 
-func missingMirror(cause finding.Cause) *Report {
-	return &Report{Findings: []finding.Finding{{Labels: finding.Labels{Problem: finding.MirrorPodMissing, Cause: cause, Node: "cp1"}}}}
+func missingMirror(why finding.Cause) *check.Report {
+	return &check.Report{Findings: []finding.Finding{{Labels: finding.Labels{Problem: "mirror_pod_missing", Cause: why, Node: "cp1"}}}}
 }
 
 func TestSinceOutlastsALateCauseButNotARecovery(t *testing.T) {
 	var h history
 	start := time.Now()
-	h.fillSince(&Report{}, start.Add(-time.Second))
+	h.fillSince(&check.Report{}, start.Add(-time.Second))
 	h.fillSince(missingMirror(finding.Unknown), start)
-	late := missingMirror(finding.LimitRange)
+	late := missingMirror(cause.LimitRange)
 	h.fillSince(late, start.Add(time.Minute))
-	h.fillSince(&Report{}, start.Add(2*time.Minute))
-	again := missingMirror(finding.LimitRange)
+	h.fillSince(&check.Report{}, start.Add(2*time.Minute))
+	again := missingMirror(cause.LimitRange)
 	h.fillSince(again, start.Add(time.Hour))
 	if !late.Findings[0].Since.Equal(start) || !again.Findings[0].Since.Equal(start.Add(time.Hour)) {
 		t.Errorf("since %v, then %v", late.Findings[0].Since, again.Findings[0].Since)
 	}
 }
 
+func unchecked(collector, node string) *check.Report {
+	report := &check.Report{}
+	for _, c := range only(collector) {
+		report.Results = append(report.Results, &check.Result{Check: c, Unchecked: []finding.Unchecked{{Node: node}}})
+	}
+	return report
+}
+
+func TestAFaultIsDatedWhileSomethingElseIsUnchecked(t *testing.T) {
+	for _, before := range []*check.Report{unchecked("webhook", ""), unchecked("etcd", "cp1"), unchecked("mirror_pod", "cp2")} {
+		var h history
+		report := missingMirror(finding.Unknown)
+		h.fillSince(before, time.Now())
+		if h.fillSince(report, time.Now()); report.Findings[0].Since.IsZero() {
+			t.Errorf("undated after %s was unchecked", before.Results[0].Check.Collector)
+		}
+	}
+}
+
 func TestAFaultWhoseStartWasNotSeenIsUndated(t *testing.T) {
-	for name, earlier := range map[string][]*Report{
+	for name, earlier := range map[string][]*check.Report{
 		"at the first look":     nil,
-		"after being blind":     {{}, {Unchecked: []finding.Unchecked{{}}}},
-		"on a node that's back": {{}, {Unchecked: []finding.Unchecked{{Node: "cp1"}}}},
+		"after being blind":     {{}, unchecked("mirror_pod", "")},
+		"on a node that's back": {{}, unchecked("mirror_pod", "cp1")},
 	} {
 		var h history
 		last := missingMirror(finding.Unknown)
@@ -123,11 +144,14 @@ func TestOnlyChangesAreLogged(t *testing.T) {
 		output bytes.Buffer
 		log    changeLog
 	)
-	starting := &Report{Sources: sourceStates(nil, nil, &state.Talos{})}
-	fresh := &Report{Sources: sourceStates(nil, nil, &state.Talos{})}
+	talosState := func(err error) []check.SourceState {
+		return sourceStates(&state.Cluster{Talos: &state.Talos{Freshness: state.Outcome(0, err).Freshness}}, nil)
+	}
+	starting := &check.Report{Sources: talosState(state.ErrNotRead)}
+	fresh := &check.Report{Sources: talosState(nil)}
 	broken := missingMirror(finding.Unknown)
-	broken.Sources = sourceStates(nil, nil, &state.Talos{Freshness: state.Outcome(0, errors.New("no endpoint answers")).Freshness})
-	for _, report := range []*Report{starting, fresh, broken, broken, fresh} {
+	broken.Sources = talosState(errors.New("no endpoint answers"))
+	for _, report := range []*check.Report{starting, fresh, broken, broken, fresh} {
 		log.update(slog.New(slog.NewTextHandler(&output, nil)), report)
 	}
 	for _, message := range []string{"New finding", "Cannot read an input", "Finding no longer reported", "Reading an input again"} {
@@ -143,7 +167,7 @@ func TestHintsFollowTalosNodesAndTheirMirrors(t *testing.T) {
 	views.MirrorPods.Data = []*state.MirrorPod{{Node: "cp1", UID: "a"}}
 	views.Nodes.SetErr(nil)
 	var cache hintCache
-	demand := func() talos.Demand { return cache.demand(views, &Report{}) }
+	demand := func() talos.Demand { return cache.demand(views, &check.Report{}) }
 
 	before := demand()
 	views.MirrorPods.Data = []*state.MirrorPod{{Node: "cp1", UID: "b"}}

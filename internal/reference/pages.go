@@ -9,6 +9,8 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
@@ -23,10 +25,21 @@ func Metrics() string {
 	page.metrics(monitor.Metrics())
 	for _, c := range collector.All {
 		page.block("## " + code(c.Name))
-		page.block(prose(c.Summary))
-		page.metrics(c.Metrics)
+		page.block(prose(c.Summary) + "." + reads(c))
+		page.metrics(check.Gauges(collector.Of(c)))
 	}
 	return page.String()
+}
+
+func reads(c collector.Collector) (text string) {
+	kubeInputs, talosInputs := check.Inputs(collector.Of(c))
+	if len(kubeInputs) > 0 {
+		text = " From Kubernetes it reads " + code(kubeInputs...) + "."
+	}
+	if len(talosInputs) > 0 {
+		text += " From Talos it reads " + code(talosInputs...) + "."
+	}
+	return text
 }
 
 func (m *markdown) metrics(descs []*metric.Desc) {
@@ -43,25 +56,25 @@ func Findings() string {
 		"exporter can read says why. The cause `other` means that there is a message, and it is not recognised.")
 	page.block("## Problems")
 	page.table("Problem", "What it is", "Impact")
-	for _, p := range finding.Problems {
-		page.row(code(p.Problem), prose(p.Title), prose(p.Impact))
+	for _, p := range collector.Catalogue {
+		page.row(code(p.ID), prose(p.Title), prose(p.Impact))
 	}
 
 	page.block("## Causes that state shows")
 	page.table("Problem", "Cause", "Meaning")
-	users := map[finding.Family][]finding.Problem{}
-	for _, p := range finding.Problems {
-		users[p.Family] = append(users[p.Family], p.Problem)
+	users := map[cause.Family][]finding.Problem{}
+	for _, p := range collector.Catalogue {
+		users[p.Family] = append(users[p.Family], p.ID)
 		for _, c := range p.Causes {
-			page.row(code(p.Problem), code(c.Cause), prose(c.Meaning))
+			page.row(code(p.ID), code(c.Cause), prose(c.Meaning))
 		}
 	}
 
-	for _, family := range slices.Sorted(maps.Keys(finding.MessageCauses)) {
+	for _, family := range slices.Sorted(maps.Keys(cause.Causes)) {
 		page.block(fmt.Sprintf("## Causes that %s messages show", family))
 		page.block("For " + code(users[family]...) + ".")
 		page.table("Cause", "Meaning")
-		for _, c := range finding.MessageCauses[family] {
+		for _, c := range cause.Causes[family] {
 			meaning := prose(c.Meaning)
 			if c.UsualAtStartup {
 				meaning += " Usual while a node starts."

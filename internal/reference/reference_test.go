@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
 )
 
@@ -41,7 +42,7 @@ func TestMetricsFollowTheConventions(t *testing.T) {
 	scrapers := []string{"namespace", "pod", "service", "container", "endpoint", "instance", "job", "cluster"}
 	descs := slices.Clone(monitor.Metrics())
 	for _, c := range collector.All {
-		descs = append(descs, c.Metrics...)
+		descs = append(descs, check.Gauges(collector.Of(c))...)
 	}
 	seen := map[string]bool{}
 	for _, d := range descs {

@@ -10,6 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
@@ -56,7 +57,7 @@ func subjectOffNode(subject, node string) string {
 	return strings.TrimSuffix(subject, "-"+node)
 }
 
-func (e *entry) Title() string { return cmp.Or(e.Problem.Entry().Title, string(e.Problem)) }
+func (e *entry) Title() string { return collector.Catalogue.Find(e.Problem).Title }
 
 // Where is empty if there is neither a node nor a subject, as in some pasted logs.
 func (e *entry) Where() string {
@@ -89,8 +90,8 @@ type detail struct{ Label, Text string }
 // now, it gives no age.
 func (e *entry) Details(now time.Time) []detail {
 	why := string(e.Cause)
-	if cause, listed := finding.Lookup(e.Problem, e.Cause); listed {
-		why = fmt.Sprintf("%s (%s)", cause.Meaning, e.Cause)
+	if known, listed := collector.Catalogue.Find(e.Problem).Cause(e.Cause); listed {
+		why = fmt.Sprintf("%s (%s)", known.Meaning, e.Cause)
 	}
 	var total finding.Finding
 	for _, f := range e.findings {
@@ -108,7 +109,7 @@ func (e *entry) Details(now time.Time) []detail {
 	}
 	return slices.DeleteFunc([]detail{
 		{"Where", e.Where()}, {"Why", why}, {"Culprit", e.Culprit}, {"Plugin", e.Plugin},
-		{"Impact", e.Problem.Entry().Impact}, {"Since", since}, {"Count", count},
+		{"Impact", collector.Catalogue.Find(e.Problem).Impact}, {"Since", since}, {"Count", count},
 	}, func(d detail) bool { return d.Text == "" })
 }
 

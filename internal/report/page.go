@@ -11,8 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/taloshealthexporter/talos-health-exporter/collector"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 )
 
@@ -33,11 +32,11 @@ var (
 		"timestamp": timestamp,
 		"lines":     func(text string) []string { return strings.Split(text, "\n") },
 		"hasPrefix": strings.HasPrefix,
-		"mark":      func(v collector.Verdict) string { return marks[v] },
+		"mark":      func(v check.Verdict) string { return marks[v] },
 	}).Parse(pageSource))
 
 	// marks keep the verdicts apart without colour.
-	marks = map[collector.Verdict]string{collector.Passing: "✓", collector.Failing: "✕", collector.Undecided: "?", collector.Skipped: "–"}
+	marks = map[check.Verdict]string{check.Passing: "✓", check.Failing: "✕", check.Undecided: "?", check.Skipped: "–"}
 )
 
 // PagePolicy is the Content-Security-Policy of the page: its own style sheet,
@@ -49,7 +48,7 @@ var PagePolicy = func() string {
 }()
 
 // Of returns the result within a monitor's report.
-func Of(r *monitor.Report) Result { return Result{Findings: r.Findings, Unchecked: r.Unchecked} }
+func Of(r *check.Report) Result { return Result{Findings: r.Findings, Unchecked: r.Unchecked} }
 
 type page struct {
 	Style            template.CSS
@@ -59,13 +58,13 @@ type page struct {
 	Nodes            int
 	Index, Entries   excerpt[*entry]
 	Missed, Skipped  excerpt[*gap]
-	Checks           []collector.CheckResult
+	Checks           []check.Health
 	Rows             excerpt[gridRow]
 	Sources          []source
 }
 
 // Page writes the status page.
-func Page(w io.Writer, r *monitor.Report, version string) error {
+func Page(w io.Writer, r *check.Report, version string) error {
 	entries, incomplete := group(r.Findings), Of(r).Incomplete()
 	missed, skipped := groupGaps(r.Unchecked)
 	return pageTemplate.Execute(w, page{
@@ -73,14 +72,14 @@ func Page(w io.Writer, r *monitor.Report, version string) error {
 		Summary: summary(entries, incomplete), Tone: overallTone(entries, incomplete),
 		Index: firstOf(entries, maxIndexEntries), Entries: firstOf(entries, maxPageEntries),
 		Missed: firstOf(missed, maxGaps), Skipped: firstOf(skipped, maxGaps),
-		Checks: failingFirst(r.Checks), Rows: grid(r), Sources: sources(r),
+		Checks: failingFirst(r.Health), Rows: grid(r), Sources: sources(r),
 	})
 }
 
 // failingFirst brings failures into the few columns that a phone shows.
-func failingFirst(checks []collector.CheckResult) []collector.CheckResult {
-	rank := map[collector.Verdict]int{collector.Failing: 2, collector.Undecided: 1}
-	return slices.SortedStableFunc(slices.Values(checks), func(a, b collector.CheckResult) int {
+func failingFirst(checks []check.Health) []check.Health {
+	rank := map[check.Verdict]int{check.Failing: 2, check.Undecided: 1}
+	return slices.SortedStableFunc(slices.Values(checks), func(a, b check.Health) int {
 		return cmp.Compare(rank[b.Verdict], rank[a.Verdict])
 	})
 }
@@ -91,15 +90,15 @@ type gridRow struct {
 }
 
 // grid puts the nodes that fail most first, and then those least known.
-func grid(r *monitor.Report) excerpt[gridRow] {
+func grid(r *check.Report) excerpt[gridRow] {
 	rows := make([]gridRow, len(r.Nodes))
 	for i, node := range r.Nodes {
 		rows[i].Node = node
-		for _, check := range r.Checks {
-			switch check.Nodes[node] {
-			case collector.Failing:
+		for _, health := range r.Health {
+			switch health.Nodes[node] {
+			case check.Failing:
 				rows[i].failing++
-			case collector.Undecided:
+			case check.Undecided:
 				rows[i].undecided++
 			}
 		}
@@ -120,7 +119,7 @@ type source struct {
 	oldest              time.Time
 }
 
-func sources(r *monitor.Report) []source {
+func sources(r *check.Report) []source {
 	var rows []source
 	for _, state := range r.Sources {
 		problem := redact.Text(state.Problem)

@@ -10,11 +10,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
 )
 
-func render(t *testing.T, r *monitor.Report) string {
+func render(t *testing.T, r *check.Report) string {
 	t.Helper()
 	var out bytes.Buffer
 	if err := Page(&out, r, "1.2.3"); err != nil {
@@ -26,18 +26,18 @@ func render(t *testing.T, r *monitor.Report) string {
 func TestOnlyAWholeCleanLookIsGreen(t *testing.T) {
 	blind, skipped := []finding.Unchecked{{Collector: "etcd"}}, []finding.Unchecked{{Collector: "etcd", Skipped: true}}
 	of := func(severity finding.Severity) []finding.Finding {
-		return []finding.Finding{bare(finding.SandboxFailing, severity, "w1", "")}
+		return []finding.Finding{bare("sandbox_failing", severity, "w1", "")}
 	}
 	for _, test := range []struct {
-		report monitor.Report
+		report check.Report
 		want   string
 	}{
-		{monitor.Report{}, "healthy"},
-		{monitor.Report{Unchecked: skipped}, "healthy"},
-		{monitor.Report{Unchecked: blind}, "unknown"},
-		{monitor.Report{Findings: of(finding.Info)}, "info"},
-		{monitor.Report{Findings: of(finding.Info), Unchecked: blind}, "unknown"},
-		{monitor.Report{Findings: of(finding.Critical), Unchecked: blind}, "critical"},
+		{check.Report{}, "healthy"},
+		{check.Report{Unchecked: skipped}, "healthy"},
+		{check.Report{Unchecked: blind}, "unknown"},
+		{check.Report{Findings: of(finding.Info)}, "info"},
+		{check.Report{Findings: of(finding.Info), Unchecked: blind}, "unknown"},
+		{check.Report{Findings: of(finding.Critical), Unchecked: blind}, "critical"},
 	} {
 		if !strings.Contains(render(t, &test.report), `id="summary" class="card `+test.want+`"`) {
 			t.Errorf("%+v does not look %s", Of(&test.report), test.want)
@@ -46,20 +46,20 @@ func TestOnlyAWholeCleanLookIsGreen(t *testing.T) {
 }
 
 func TestPageIsBoundedAndKeepsTheWorst(t *testing.T) {
-	r := &monitor.Report{Time: now}
-	verdicts := map[string]collector.Verdict{}
+	r := &check.Report{Time: now}
+	verdicts := map[string]check.Verdict{}
 	for i := range 5000 {
 		node := fmt.Sprintf("n%04d", i)
-		r.Nodes, verdicts[node] = append(r.Nodes, node), collector.Passing
-		r.Findings = append(r.Findings, bare(finding.RBACObjectMissing, finding.Warning, "", "ClusterRole/r"+fmt.Sprint(i)))
+		r.Nodes, verdicts[node] = append(r.Nodes, node), check.Passing
+		r.Findings = append(r.Findings, bare("rbac_object_missing", finding.Warning, "", "ClusterRole/r"+fmt.Sprint(i)))
 		r.Unchecked = append(r.Unchecked, finding.Unchecked{Collector: "etcd", Reason: fmt.Sprint("reason ", i)})
 	}
-	verdicts["n4998"], verdicts["n4999"] = collector.Undecided, collector.Failing
+	verdicts["n4998"], verdicts["n4999"] = check.Undecided, check.Failing
 	for i := range 16 {
-		r.Checks = append(r.Checks, collector.CheckResult{Name: fmt.Sprint("check", i), Verdict: collector.Passing, Nodes: verdicts})
+		r.Health = append(r.Health, check.Health{Name: fmt.Sprint("check", i), Verdict: check.Passing, Nodes: verdicts})
 	}
-	r.Checks[15].Verdict = collector.Failing
-	r.Findings = finding.Merge(append(r.Findings, bare(finding.SandboxFailing, finding.Critical, "", "the-worst")))
+	r.Health[15].Verdict = check.Failing
+	r.Findings = collector.Catalogue.Merge(append(r.Findings, bare("sandbox_failing", finding.Critical, "", "the-worst")))
 
 	page := render(t, r)
 	if len(page) > 200_000 {
@@ -75,7 +75,7 @@ func TestPageIsBoundedAndKeepsTheWorst(t *testing.T) {
 }
 
 func TestSourcesShowTheirOldestInputAndBlindOnesFirst(t *testing.T) {
-	got := sources(&monitor.Report{Time: now, Sources: []monitor.SourceState{
+	got := sources(&check.Report{Time: now, Sources: []check.SourceState{
 		{Source: "kubernetes", Input: "nodes", FreshAt: now.Add(-9 * time.Second)},
 		{Source: "kubernetes", Input: "leases", FreshAt: now},
 		{Source: "talos", Input: "nodes", Problem: "refused"},

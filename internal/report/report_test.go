@@ -12,6 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
@@ -20,7 +22,7 @@ var now = time.Date(2030, 3, 4, 10, 30, 0, 0, time.UTC)
 func missingMirror(node string) finding.Finding {
 	return finding.Finding{
 		Labels: finding.Labels{
-			Problem: finding.MirrorPodMissing, Severity: finding.Warning, Cause: finding.LimitRange,
+			Problem: "mirror_pod_missing", Severity: finding.Warning, Cause: cause.LimitRange,
 			Node: node, Subject: "kube-apiserver-" + node, Culprit: "LimitRange/kube-system/small",
 		},
 		Since: now.Add(-10 * time.Minute), Evidence: []string{"refused on " + node}, Fix: "# Look.\nkubectl get pod kube-apiserver-" + node,
@@ -31,7 +33,9 @@ func bare(problem finding.Problem, severity finding.Severity, node, subject stri
 	return finding.Finding{Labels: finding.Labels{Problem: problem, Severity: severity, Node: node, Subject: subject}}
 }
 
-func resultOf(findings ...finding.Finding) Result { return Result{Findings: finding.Merge(findings)} }
+func resultOf(findings ...finding.Finding) Result {
+	return Result{Findings: collector.Catalogue.Merge(findings)}
+}
 
 func text(t *testing.T, r Result, options TextOptions) string {
 	t.Helper()
@@ -43,7 +47,7 @@ func text(t *testing.T, r Result, options TextOptions) string {
 }
 
 func TestText(t *testing.T) {
-	stuck := bare(finding.SandboxFailing, finding.Critical, "w1", "")
+	stuck := bare("sandbox_failing", finding.Critical, "w1", "")
 	stuck.Count, stuck.Plugin = 7, "flannel"
 	r := resultOf(missingMirror("cp2"), stuck, missingMirror("cp1"))
 	r.Unchecked = []finding.Unchecked{
@@ -52,9 +56,9 @@ func TestText(t *testing.T) {
 		{Collector: "rbac", Reason: "forbidden"},
 		{Collector: "apiserver", Reason: "needs two samples", Skipped: true},
 	}
-	sandbox, mirror := finding.SandboxFailing.Entry(), finding.MirrorPodMissing.Entry()
-	noCause, _ := finding.Lookup(finding.SandboxFailing, finding.Unknown)
-	limitRange, _ := finding.Lookup(finding.MirrorPodMissing, finding.LimitRange)
+	sandbox, mirror := collector.Catalogue.Find("sandbox_failing"), collector.Catalogue.Find("mirror_pod_missing")
+	noCause, _ := collector.Catalogue.Find("sandbox_failing").Cause(finding.Unknown)
+	limitRange, _ := collector.Catalogue.Find("mirror_pod_missing").Cause(cause.LimitRange)
 	want := fmt.Sprintf(`CRITICAL  %s (sandbox_failing)
   Where     w1
   Why       %s (unknown)
@@ -100,14 +104,14 @@ func TestOnlyTheNodeIsFolded(t *testing.T) {
 		want     int
 	}{
 		"nodes":               {[]finding.Finding{missingMirror("cp1"), missingMirror("cp2"), missingMirror("cp3")}, 1},
-		"the node as subject": {[]finding.Finding{bare(finding.CNIAgentDown, finding.Warning, "a", "a"), bare(finding.CNIAgentDown, finding.Warning, "b", "b")}, 1},
+		"the node as subject": {[]finding.Finding{bare("cni_agent_down", finding.Warning, "a", "a"), bare("cni_agent_down", finding.Warning, "b", "b")}, 1},
 		"members":             {[]finding.Finding{bare("full", finding.Warning, "a", "8e9e05c52164694d"), bare("full", finding.Warning, "b", "91bc3c398fb3c146")}, 1},
 		"addresses":           {[]finding.Finding{bare("down", finding.Warning, "a", "192.0.2.1:6443"), bare("down", finding.Warning, "b", "[2001:db8::1]:6443")}, 1},
 		"culprits":            {[]finding.Finding{missingMirror("cp1"), otherCulprit}, 2},
-		"subjects":            {[]finding.Finding{bare(finding.RBACObjectMissing, finding.Warning, "", "Role/a/b"), bare(finding.RBACObjectMissing, finding.Warning, "", "Role/a/c")}, 2},
-		"a node and none":     {[]finding.Finding{bare(finding.AddonNotReady, finding.Warning, "", "coredns"), bare(finding.AddonNotReady, finding.Warning, "a", "coredns")}, 2},
+		"subjects":            {[]finding.Finding{bare("rbac_object_missing", finding.Warning, "", "Role/a/b"), bare("rbac_object_missing", finding.Warning, "", "Role/a/c")}, 2},
+		"a node and none":     {[]finding.Finding{bare("addon_not_ready", finding.Warning, "", "coredns"), bare("addon_not_ready", finding.Warning, "a", "coredns")}, 2},
 	} {
-		if got := len(group(finding.Merge(test.findings))); got != test.want {
+		if got := len(group(collector.Catalogue.Merge(test.findings))); got != test.want {
 			t.Errorf("%s: %d entries, want %d", name, got, test.want)
 		}
 	}
@@ -134,7 +138,7 @@ func TestFixRunsAsPrintedOnANarrowTerminal(t *testing.T) {
 		t.Skip("no POSIX shell")
 	}
 	document := "kind: Role\nrules:\n  - verbs: [" + strings.Repeat("get, ", 30) + "list]\n"
-	f := bare(finding.RBACObjectMissing, finding.Warning, "", "Role/a/b")
+	f := bare("rbac_object_missing", finding.Warning, "", "Role/a/b")
 	f.Fix = "# Restore it.\ncat <<'EOF'\n" + document + "EOF\necho done"
 	prose, printed, _ := strings.Cut(text(t, resultOf(f), TextOptions{Width: 60}), "  Fix:\n")
 	printed, _, _ = strings.Cut(printed, "\n\n")
@@ -150,7 +154,7 @@ func TestFixRunsAsPrintedOnANarrowTerminal(t *testing.T) {
 
 func TestNothingFromAClusterDrivesTheTerminal(t *testing.T) {
 	const hostile = "a\x1b]0;title\x07\x1b[2J\r\u009b\u202e\xffb"
-	f := bare(finding.SandboxFailing, finding.Warning, hostile, hostile)
+	f := bare("sandbox_failing", finding.Warning, hostile, hostile)
 	f.Culprit, f.Evidence, f.Fix = hostile, []string{hostile}, "echo "+hostile
 	if got := text(t, resultOf(f), TextOptions{}); strings.ContainsAny(got, "\x1b\x07\r\u009b\u202e") || strings.Contains(got, "\xff") {
 		t.Errorf("%q", got)
@@ -158,7 +162,7 @@ func TestNothingFromAClusterDrivesTheTerminal(t *testing.T) {
 }
 
 func TestJSONHasEveryField(t *testing.T) {
-	full := resultOf(bare(finding.SandboxFailing, finding.Info, "", ""))
+	full := resultOf(bare("sandbox_failing", finding.Info, "", ""))
 	full.Unchecked = []finding.Unchecked{{Collector: "etcd"}}
 	for want, r := range map[string]Result{
 		`{"findings":[],"unchecked":[]}`: {},

@@ -19,7 +19,7 @@ import (
 	"github.com/prometheus/common/version"
 	"github.com/prometheus/exporter-toolkit/web"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/report"
 )
 
@@ -36,7 +36,7 @@ const (
 // Monitor is what the server shows.
 type Monitor interface {
 	prometheus.Collector
-	Report() *monitor.Report
+	Report() *check.Report
 }
 
 // Options configure the server.

@@ -20,8 +20,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
 )
 
 const testTimeout = time.Minute
@@ -40,8 +40,8 @@ func (m blindMonitor) Collect(metrics chan<- prometheus.Metric) {
 	metrics <- prometheus.MustNewConstMetric(testDesc, prometheus.GaugeValue, 7)
 }
 
-func (blindMonitor) Report() *monitor.Report {
-	return &monitor.Report{Unchecked: []finding.Unchecked{{Collector: "etcd", Reason: "a quoted log line"}}}
+func (blindMonitor) Report() *check.Report {
+	return &check.Report{Unchecked: []finding.Unchecked{{Collector: "etcd", Reason: "a quoted log line"}}}
 }
 
 func options(audience Audience, onScrape func()) Options {

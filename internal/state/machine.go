@@ -12,6 +12,14 @@ type Version struct {
 	Container bool
 }
 
+// Talos's own words.
+const (
+	ServiceRunning = "Running"
+	StageRunning   = "running"
+	EtcdService    = "etcd"
+	KubeletService = "kubelet"
+)
+
 // Service is one of Talos's services.
 type Service struct {
 	ID string

@@ -8,6 +8,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/admission"
 )
 
 // RBACKey names a role, a binding, or a ServiceAccount in kube-system.
@@ -74,4 +76,19 @@ type AdmissionPolicies struct {
 	// CELPolicies and CELBindings are empty on a server that has no such API.
 	CELPolicies []*admissionregistrationv1.ValidatingAdmissionPolicy
 	CELBindings []*admissionregistrationv1.ValidatingAdmissionPolicyBinding
+}
+
+// HasNoBackend reports that its Service is known to lead nowhere.
+func (w *Webhook) HasNoBackend() bool {
+	return w.Backend == ServiceMissing || w.Backend == PortMissing || w.Backend == NoReadyEndpoint
+}
+
+// Object names the configuration that holds it.
+func (w *Webhook) Object() admission.Object {
+	kind := "ValidatingWebhookConfiguration"
+	if w.Mutating {
+		kind = "MutatingWebhookConfiguration"
+	}
+	meta := &w.Configuration
+	return admission.Object{Kind: kind, Name: meta.Name, Labels: meta.Labels, Annotations: meta.Annotations}
 }

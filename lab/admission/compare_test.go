@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/admission"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
@@ -28,23 +29,23 @@ type answer struct {
 }
 
 var answers = []answer{
-	{"namespace missing", finding.NamespaceMissing, regexp.MustCompile(`^namespaces "(.+)" not found`), 0},
-	{"namespace terminating", finding.NamespaceMissing, regexp.MustCompile(`in namespace (\S+) because it is being terminated`), 0},
-	{"forbidden reference", finding.ForbiddenReference, regexp.MustCompile(`a mirror pod may not|can not create pods that reference`), 0},
-	{"PriorityClass missing", finding.PriorityClass, regexp.MustCompile(`no PriorityClass with name (\S+) was found`), 0},
-	{"priority disagrees", finding.PriorityClass, regexp.MustCompile(`priority admission controller computed`), 0},
-	{"webhook without a backend", finding.AdmissionWebhook, regexp.MustCompile(`failed calling webhook "hook\d+\.(\w+)\.example"`), 0},
+	{"namespace missing", cause.NamespaceMissing, regexp.MustCompile(`^namespaces "(.+)" not found`), 0},
+	{"namespace terminating", cause.NamespaceMissing, regexp.MustCompile(`in namespace (\S+) because it is being terminated`), 0},
+	{"forbidden reference", cause.ForbiddenReference, regexp.MustCompile(`a mirror pod may not|can not create pods that reference`), 0},
+	{"PriorityClass missing", cause.PriorityClass, regexp.MustCompile(`no PriorityClass with name (\S+) was found`), 0},
+	{"priority disagrees", cause.PriorityClass, regexp.MustCompile(`priority admission controller computed`), 0},
+	{"webhook without a backend", cause.AdmissionWebhook, regexp.MustCompile(`failed calling webhook "hook\d+\.(\w+)\.example"`), 0},
 	{byCELPolicy, "", regexp.MustCompile(`ValidatingAdmissionPolicy '([^']+)'`), celPolicyMinor},
-	{"injected value invalid", finding.LimitRange, regexp.MustCompile(`is invalid: \[?spec\.(?:initC|c)ontainers\[\d\]\.resources`), 0},
-	{"injected value above pod-level resources", finding.LimitRange, regexp.MustCompile(`is invalid: \[?spec\.resources`), 34},
-	{"LimitRange per pod", finding.LimitRange, regexp.MustCompile(`forbidden: \[?[^,]* per Pod is`), 0},
-	{"LimitRange min", finding.LimitRange, regexp.MustCompile(`forbidden: \[?minimum \S+ usage per`), 0},
-	{"LimitRange max", finding.LimitRange, regexp.MustCompile(`forbidden: \[?maximum \S+ usage per`), 0},
-	{"LimitRange ratio", finding.LimitRange, regexp.MustCompile(`max limit to request ratio per`), 0},
-	{"Pod Security", finding.PodSecurity, regexp.MustCompile(`violates PodSecurity`), 0},
-	{"quota: must specify", finding.ResourceQuota, regexp.MustCompile(`failed quota: (\S+): must specify`), 0},
-	{"quota: status unknown", finding.ResourceQuota, regexp.MustCompile(`status unknown for quota: (\S+),`), 0},
-	{"quota: exceeded", finding.ResourceQuota, regexp.MustCompile(`exceeded quota: (\S+),`), 0},
+	{"injected value invalid", cause.LimitRange, regexp.MustCompile(`is invalid: \[?spec\.(?:initC|c)ontainers\[\d\]\.resources`), 0},
+	{"injected value above pod-level resources", cause.LimitRange, regexp.MustCompile(`is invalid: \[?spec\.resources`), 34},
+	{"LimitRange per pod", cause.LimitRange, regexp.MustCompile(`forbidden: \[?[^,]* per Pod is`), 0},
+	{"LimitRange min", cause.LimitRange, regexp.MustCompile(`forbidden: \[?minimum \S+ usage per`), 0},
+	{"LimitRange max", cause.LimitRange, regexp.MustCompile(`forbidden: \[?maximum \S+ usage per`), 0},
+	{"LimitRange ratio", cause.LimitRange, regexp.MustCompile(`max limit to request ratio per`), 0},
+	{"Pod Security", cause.PodSecurity, regexp.MustCompile(`violates PodSecurity`), 0},
+	{"quota: must specify", cause.ResourceQuota, regexp.MustCompile(`failed quota: (\S+): must specify`), 0},
+	{"quota: status unknown", cause.ResourceQuota, regexp.MustCompile(`status unknown for quota: (\S+),`), 0},
+	{"quota: exceeded", cause.ResourceQuota, regexp.MustCompile(`exceeded quota: (\S+),`), 0},
 }
 
 // compare returns the kind of the server's answer, and an error if the verdict

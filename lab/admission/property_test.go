@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/admission"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 )
 
 const (
@@ -167,7 +167,7 @@ func newTrial(t *testing.T, judge *admission.Judge, c *testCase, seen *tally) *t
 	}
 
 	if blamed, refused := tr.verdict.Blame(); refused && !blamed.Certain {
-		if slices.ContainsFunc(tr.verdict.Refusals, func(r admission.Refusal) bool { return r.Cause == finding.AdmissionWebhook }) {
+		if slices.ContainsFunc(tr.verdict.Refusals, func(r admission.Refusal) bool { return r.Cause == cause.AdmissionWebhook }) {
 			seen.add(mayByConditions)
 		} else if len(tr.verdict.Suspects) == 0 {
 			tr.byOrder = true

@@ -10,6 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/etcd"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/rbac"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/staticpod"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/cluster"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
@@ -28,7 +31,7 @@ var (
 // descriptions, and of the catalogue's steps that only findings use.
 func commandLines(t *testing.T) []string {
 	t.Helper()
-	scripts := []string{finding.Target{}.Script(slices.Concat(finding.RestoreByRestart, finding.ReadAgentLog, finding.FindCorruptMember, []finding.Step{finding.Unfreeze, finding.MirrorReturns})...)}
+	scripts := []string{finding.Target{}.Script(slices.Concat(rbac.RestoreByRestart, etcd.FindCorruptMember, []finding.Step{rbac.Unfreeze, staticpod.MirrorReturns})...)}
 	for _, path := range alertsFiles(t, "runbooks/*.md") {
 		text, err := os.ReadFile(path)
 		must(t, err)

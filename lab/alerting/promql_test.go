@@ -13,7 +13,7 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/alerts"
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
 )
 
@@ -47,18 +47,18 @@ func loadRules(t *testing.T) alerts.File {
 func newSchema(rules alerts.File) schema {
 	s := schema{
 		metrics: map[string]set{"process_start_time_seconds": setOf(scraperLabels), "ALERTS": setOf([]string{"alertname", "alertstate"})},
-		values:  map[string]set{"alertname": {}, "collector": {}, "problem": {}, "reason": setOf([]string{string(finding.Cordoned)})},
+		values:  map[string]set{"alertname": {}, "collector": {}, "problem": {}, "reason": setOf([]string{string("cordoned")})},
 	}
 	descs := monitor.Metrics()
 	for _, c := range collector.All {
-		descs = append(descs, c.Metrics...)
+		descs = append(descs, check.Gauges(collector.Of(c))...)
 		s.values["collector"][c.Name] = true
 	}
 	for _, desc := range descs {
 		s.metrics[desc.Name] = setOf(desc.Labels, scraperLabels)
 	}
-	for _, entry := range finding.Problems {
-		s.values["problem"][string(entry.Problem)] = true
+	for _, entry := range collector.Catalogue {
+		s.values["problem"][string(entry.ID)] = true
 	}
 	// Rules read each other and themselves, so go round until all have been fed.
 	for range 3 {

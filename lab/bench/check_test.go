@@ -12,7 +12,7 @@ import (
 func BenchmarkCheck(b *testing.B) {
 	s := sheet{b}
 	c := must(cluster.Start(b.Context(), cluster.TalosShape))
-	defer func() { check(c.Close()) }()
+	defer func() { noError(c.Close()) }()
 	options := c.Exporter
 	options.DefaultIntervals = true
 	slowest := func(runs, exitCode int) float64 {
@@ -31,6 +31,6 @@ func BenchmarkCheck(b *testing.B) {
 	must(options.Check(b.Context()))
 	s.heading("check")
 	s.atMost("Healthy, the slowest of 10", slowest(10, 0), "s", 2)
-	check(scenario.NodeDown.Inject(b.Context(), c))
+	noError(scenario.NodeDown.Inject(b.Context(), c))
 	s.atMost("With a node dead, the slowest of 3", slowest(3, 1), "s", 15)
 }

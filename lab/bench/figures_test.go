@@ -100,11 +100,11 @@ func (s sheet) await(what string, try func(context.Context) error) {
 
 // The lab's processes end with this one, so a failed step may simply panic.
 func must[T any](value T, err error) T {
-	check(err)
+	noError(err)
 	return value
 }
 
-func check(err error) {
+func noError(err error) {
 	if err != nil {
 		panic(err)
 	}

@@ -48,7 +48,7 @@ func startFleet(s sheet, workers int) *fleet {
 	shape := cluster.TalosShape
 	shape.Workers, shape.EtcdQuota = 1, 8<<30
 	f := &fleet{sheet: s, Cluster: must(cluster.Start(s.Context(), shape)), booted: time.Now().Add(-3 * time.Hour)}
-	s.Cleanup(func() { check(f.Close()) })
+	s.Cleanup(func() { noError(f.Close()) })
 	f.store.etcd = f.Etcd.Client()
 	f.makeTemplates(s.Context())
 	f.workers = addWorkers(f.Talos, workers)
@@ -92,7 +92,7 @@ func (f *fleet) eachWorker(work func(ctx context.Context, worker int) error) {
 	for i := range f.workers {
 		group.Go(func() error { return work(ctx, i) })
 	}
-	check(group.Wait())
+	noError(group.Wait())
 }
 
 func (f *fleet) makeTemplates(ctx context.Context) {
@@ -100,7 +100,7 @@ func (f *fleet) makeTemplates(ctx context.Context) {
 	for i := range namespaces {
 		must(core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace(i)}}, metav1.CreateOptions{}))
 	}
-	check(w1.UpdateStatus(ctx, func(status *corev1.NodeStatus) {
+	noError(w1.UpdateStatus(ctx, func(status *corev1.NodeStatus) {
 		// A kubelet lists up to 50 images.
 		for i := range 50 {
 			repository := fmt.Sprintf("registry.example.test/team-%02d/service", i)
@@ -125,13 +125,13 @@ func (f *fleet) makeTemplates(ctx context.Context) {
 	f.flannel, f.proxy = daemon("flannel"), daemon("kube-proxy")
 
 	pods, pod := core.Pods(cluster.ApplicationNamespace), &corev1.Pod{}
-	check(yaml.UnmarshalStrict(podYAML, pod))
+	noError(yaml.UnmarshalStrict(podYAML, pod))
 	pod = must(pods.Create(ctx, pod, metav1.CreateOptions{FieldManager: "kube-controller-manager"}))
 	class := pod.Status.QOSClass
 	pod.Status = *standin.RunningStatus(pod, w1.Address, f.booted)
 	pod.Status.QOSClass, pod.Status.PodIP, pod.Status.PodIPs = class, "10.244.0.2", nil
 	f.app = must(pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{FieldManager: "kubelet"}))
-	check(pods.Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0)))
+	noError(pods.Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0)))
 }
 
 func namespace(i int) string { return fmt.Sprintf("team-%02d", i%namespaces) }

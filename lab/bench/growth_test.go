@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
@@ -78,8 +79,8 @@ func (j *judgement) try(times int) {
 		metrics := make(chan prometheus.Metric, 30*len(j.talos.Nodes))
 		runtime.ReadMemStats(&before)
 		start := ownCPUTime()
-		cluster := collector.NewCluster(time.Now(), j.kube, j.talos, config.Default())
-		monitor.Judge(cluster, collector.All).Expose(metrics, monitor.DefaultMaxFindings)
+		cluster := state.Join(time.Now(), j.kube, j.talos, config.Default())
+		monitor.Expose(metrics, check.Run(cluster, collector.Checks), cluster.Config.Thresholds, monitor.DefaultMaxFindings)
 		j.cpu = min(j.cpu, ownCPUTime()-start)
 		runtime.ReadMemStats(&after)
 		j.mib = float64(after.TotalAlloc-before.TotalAlloc) / mebibyte
@@ -88,7 +89,7 @@ func (j *judgement) try(times int) {
 
 func ownCPUTime() time.Duration {
 	var usage syscall.Rusage
-	check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	noError(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
@@ -163,11 +164,11 @@ func (s sheet) startPolling(nodes int) *subject {
 	network, cluster := must(loopback.NewNetwork()), must(standin.New(standin.Config{Discovery: true}))
 	s.Cleanup(func() {
 		cluster.Close()
-		check(network.Close())
+		noError(network.Close())
 	})
 	must(cluster.AddNode(standin.NodeConfig{Name: "cp1", ControlPlane: true, Addresses: []netip.Addr{network.Addr(1)}}))
 	addWorkers(cluster, nodes-1)
 	path := filepath.Join(s.TempDir(), "talosconfig")
-	check(os.WriteFile(path, must(cluster.Talosconfig(standin.Credential{})), 0o600))
+	noError(os.WriteFile(path, must(cluster.Talosconfig(standin.Credential{})), 0o600))
 	return s.startExporter(exporter.Options{Talosconfig: path})
 }

@@ -48,7 +48,7 @@ func (w *watched) timeChanges(changes <-chan change, count int) (took []time.Dur
 	var body bytes.Buffer
 	for len(took) < count {
 		body.Reset()
-		check(fetch(w.Context(), w.URL("/metrics"), &body))
+		noError(fetch(w.Context(), w.URL("/metrics"), &body))
 		scraped := time.Now()
 		for range len(changes) {
 			c := <-changes

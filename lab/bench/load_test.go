@@ -109,11 +109,11 @@ func (w *watched) slowEtcd() {
 	members := w.fleet.Etcd.Members()
 	for time.Since(w.since) < time.Minute {
 		for _, member := range members {
-			check(member.Process().Freeze())
+			noError(member.Process().Freeze())
 		}
 		time.Sleep(900 * time.Millisecond)
 		for _, member := range members {
-			check(member.Process().Thaw())
+			noError(member.Process().Thaw())
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
@@ -126,7 +126,7 @@ func (w *watched) restartAPIServer() {
 	relists := func() float64 { return w.metrics().Select("kubernetes_relists_total", nil).Sum() }
 	before := relists()
 	w.resetLoad()
-	check(w.fleet.APIServer.Start(w.Context(), "--feature-gates=WatchList=false"))
+	noError(w.fleet.APIServer.Start(w.Context(), "--feature-gates=WatchList=false"))
 	w.await("the exporter to list again", func(ctx context.Context) error {
 		if relists() == before {
 			return errors.New("no relist is counted")

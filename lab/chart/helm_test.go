@@ -23,7 +23,7 @@ const (
 	chartDir   = repository + "/charts/" + name
 )
 
-func check(t *testing.T, err error) {
+func noError(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -33,14 +33,14 @@ func check(t *testing.T, err error) {
 func read(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	check(t, err)
+	noError(t, err)
 	return string(text)
 }
 
 func write(t *testing.T, name, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
-	check(t, os.WriteFile(path, []byte(text), 0o600))
+	noError(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
@@ -48,7 +48,7 @@ func write(t *testing.T, name, text string) string {
 func try(t *testing.T, program programs.Program, args ...string) (string, error) {
 	t.Helper()
 	path, err := program.Path(t.Context())
-	check(t, err)
+	noError(t, err)
 	cmd := exec.CommandContext(t.Context(), path, args...)
 	cmd.Env = []string{"HOME=" + t.TempDir()}
 	return output(cmd)
@@ -67,7 +67,7 @@ func output(cmd *exec.Cmd) (string, error) {
 func run(t *testing.T, program programs.Program, args ...string) string {
 	t.Helper()
 	out, err := try(t, program, args...)
-	check(t, err)
+	noError(t, err)
 	return out
 }
 
@@ -102,12 +102,12 @@ func objects[T any](t *testing.T, m manifest, kind string) []T {
 	var found []T
 	for document := range strings.SplitSeq(string(m), "\n---\n") {
 		text, err := yaml.YAMLToJSONStrict([]byte(document))
-		check(t, err)
+		noError(t, err)
 		var header metav1.TypeMeta
-		check(t, json.Unmarshal(text, &header))
+		noError(t, json.Unmarshal(text, &header))
 		if header.Kind == kind {
 			found = append(found, *new(T))
-			check(t, json.Unmarshal(text, &found[len(found)-1]))
+			noError(t, json.Unmarshal(text, &found[len(found)-1]))
 		}
 	}
 	return found

@@ -24,11 +24,11 @@ type site struct{ *cluster.Cluster }
 
 func TestOnARealAPIServer(t *testing.T) {
 	c, err := cluster.Start(t.Context(), cluster.TalosShape)
-	check(t, err)
-	defer func() { check(t, c.Close()) }()
+	noError(t, err)
+	defer func() { noError(t, c.Close()) }()
 	// The lab's own role has the chart's name.
-	check(t, c.Client.RbacV1().ClusterRoleBindings().Delete(t.Context(), cluster.ExporterRole, metav1.DeleteOptions{}))
-	check(t, c.Client.RbacV1().ClusterRoles().Delete(t.Context(), cluster.ExporterRole, metav1.DeleteOptions{}))
+	noError(t, c.Client.RbacV1().ClusterRoleBindings().Delete(t.Context(), cluster.ExporterRole, metav1.DeleteOptions{}))
+	noError(t, c.Client.RbacV1().ClusterRoles().Delete(t.Context(), cluster.ExporterRole, metav1.DeleteOptions{}))
 
 	s := site{c}
 	t.Run("the defaults need no CRD, and the notes say what is off", s.installsBare)
@@ -65,7 +65,7 @@ func (s site) admitsPod(t *testing.T) {
 		{"baseline", "baseline", "hostNetwork=true", false},
 		{"privileged", "privileged", "hostNetwork=true,priorityClassName=system-cluster-critical", true},
 	} {
-		check(t, s.Apply(t.Context(), fmt.Sprintf(`
+		noError(t, s.Apply(t.Context(), fmt.Sprintf(`
 apiVersion: v1
 kind: Namespace
 metadata: {name: %[1]s, labels: {pod-security.kubernetes.io/enforce: %s}}
@@ -85,18 +85,18 @@ metadata: {namespace: %[1]s, name: %[3]s}`, c.namespace, c.level, name)))
 func (s site) startExporter(t *testing.T) *exporter.Exporter {
 	t.Helper()
 	installed, err := s.Client.AppsV1().Deployments("kube-system").Get(t.Context(), name, metav1.GetOptions{})
-	check(t, err)
+	noError(t, err)
 	pod, options := installed.Spec.Template.Spec, s.Exporter
 	options.Kubeconfig, err = s.WriteKubeconfig("chart", s.EndpointURL(), controlplane.Identity{User: "system:serviceaccount:kube-system:" + pod.ServiceAccountName})
-	check(t, err)
+	noError(t, err)
 	for _, arg := range pod.Containers[0].Args {
 		if strings.HasPrefix(arg, "--no-collector.") {
 			options = options.With(arg)
 		}
 	}
 	e, err := exporter.Start(t.Context(), options)
-	check(t, err)
-	t.Cleanup(func() { check(t, e.Close()) })
+	noError(t, err)
+	t.Cleanup(func() { noError(t, e.Close()) })
 	return e
 }
 
@@ -106,7 +106,7 @@ func (s site) grantsEnoughForEach(t *testing.T) {
 			s.install(t, "--set="+collectorsOff(c.Name))
 			e := s.startExporter(t)
 			_, err := e.Wait(t.Context(), exporter.Want{Gauges: []exporter.Gauge{{Name: "collector_success", Sum: 1}}})
-			check(t, err)
+			noError(t, err)
 			if strings.Contains(strings.ToLower(e.Log()), "forbidden") {
 				t.Errorf("a request was refused:\n%s", e.Log())
 			}
@@ -118,10 +118,10 @@ func (s site) grantsEnoughForFaults(t *testing.T) {
 	s.install(t)
 	e := s.startExporter(t)
 	for _, fault := range []scenario.Scenario{scenario.LimitRange, scenario.Flannel, scenario.RBACDeleted} {
-		check(t, fault.Inject(t.Context(), s.Cluster))
+		noError(t, fault.Inject(t.Context(), s.Cluster))
 		_, err := e.Wait(t.Context(), fault.Want)
-		check(t, err)
-		check(t, fault.Fix(t.Context(), s.Cluster))
+		noError(t, err)
+		noError(t, fault.Fix(t.Context(), s.Cluster))
 	}
 }
 
@@ -130,7 +130,7 @@ func (s site) installsWithCRDs(t *testing.T) {
 		{"monitoring.coreos.com", "v1", "ServiceMonitor"}, {"monitoring.coreos.com", "v1", "PrometheusRule"}, {"talos.dev", "v1alpha1", "ServiceAccount"},
 	} {
 		group, version, kind := crd[0], crd[1], crd[2]
-		check(t, s.Apply(t.Context(), fmt.Sprintf(`
+		noError(t, s.Apply(t.Context(), fmt.Sprintf(`
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: %[4]s.%[1]s}
@@ -141,7 +141,7 @@ spec:
   versions:
     - {name: %[2]s, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`,
 			group, version, kind, strings.ToLower(kind)+"s")))
-		check(t, process.Poll(t.Context(), func(context.Context) error {
+		noError(t, process.Poll(t.Context(), func(context.Context) error {
 			_, err := s.Client.Discovery().ServerResourcesForGroupVersion(group + "/" + version)
 			return err
 		}))

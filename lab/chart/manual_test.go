@@ -55,7 +55,7 @@ func TestTalosctlAcceptsTheManualsPatches(t *testing.T) {
 func TestPromtoolAcceptsTheManualsConfigurations(t *testing.T) {
 	for _, example := range examples(t, "# prometheus.yml") {
 		config := write(t, "prometheus.yml", example)
-		check(t, os.CopyFS(filepath.Dir(config), alerts.Files))
+		noError(t, os.CopyFS(filepath.Dir(config), alerts.Files))
 		if out := run(t, programs.Promtool, "check", "config", config); !strings.Contains(out, "shared.yml") {
 			t.Errorf("the rules were not loaded:\n%s", out)
 		}

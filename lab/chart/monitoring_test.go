@@ -27,9 +27,9 @@ func expectRules(t *testing.T, m manifest, change func(alerts.Rule) (changed ale
 		run(t, promtool, "check", "rules", write(t, "rules.yml", string(spec)))
 	}
 	var got alerts.File
-	check(t, yaml.Unmarshal(spec, &got))
+	noError(t, yaml.Unmarshal(spec, &got))
 	want, err := alerts.Load()
-	check(t, err)
+	noError(t, err)
 	if len(got.Groups) != len(want.Groups) {
 		t.Fatalf("got %d groups, want %d: run make generate", len(got.Groups), len(want.Groups))
 	}
@@ -66,7 +66,7 @@ func TestRulesChangeOnlyAsAsked(t *testing.T) {
 
 func TestEveryAlertCanBeDisabled(t *testing.T) {
 	source, err := alerts.Load()
-	check(t, err)
+	noError(t, err)
 	values := "--set=prometheusRule.enabled=true"
 	for _, alert := range source.Alerts() {
 		values += ",prometheusRule.alerts." + alert.Alert + ".enabled=false"
@@ -81,7 +81,7 @@ func renderedDashboards(t *testing.T, m manifest) map[string]string {
 	for _, configMap := range objects[corev1.ConfigMap](t, m, "ConfigMap") {
 		for file, text := range configMap.Data {
 			source, err := dashboards.Files.ReadFile(file)
-			check(t, err)
+			noError(t, err)
 			pairs[strings.TrimSpace(string(source))] = strings.TrimSpace(text)
 		}
 		if configMap.Labels["grafana_dashboard"] != "1" {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
 )
 
@@ -28,7 +29,7 @@ func TestClusterRoleIsExactlyWhatTheCollectorsRead(t *testing.T) {
 		cases[collectorsOff(c.Name)] = []collector.Collector{c}
 	}
 	for values, enabled := range cases {
-		inputs, _ := collector.Inputs(enabled)
+		inputs, _ := check.Inputs(collector.Of(enabled...))
 		needed, granted := kube.Rules(inputs), only[rbacv1.ClusterRole](t, render(t, "--set="+values), "ClusterRole").Rules
 		if enough, missing := validation.Covers(granted, needed); !enough {
 			t.Errorf("with %q the role lacks %v", values, missing)

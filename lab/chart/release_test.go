@@ -27,7 +27,7 @@ func TestManifestsAreUpToDate(t *testing.T) {
 		path := filepath.Join(repository, file)
 		want := "# Rendered from the chart by `" + command + "`. Do not edit.\n" + helmMarks.ReplaceAllString(string(render(t, "--set="+values)), "")
 		if *update {
-			check(t, os.WriteFile(path, []byte(want), 0o644))
+			noError(t, os.WriteFile(path, []byte(want), 0o644))
 		}
 		if read(t, path) != want {
 			t.Errorf("%s is out of date: run %s", file, command)

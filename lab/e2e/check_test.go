@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/scenario"
@@ -56,7 +57,7 @@ func TestFiveFaultsAtOnce(t *testing.T) {
 	}
 
 	exported := scrape(t, l.exporter).Findings()
-	slices.SortFunc(exported, finding.Compare)
+	slices.SortFunc(exported, collector.Catalogue.Compare)
 	page, err := l.exporter.Get(t.Context(), "/")
 	must(t, err)
 	text := check(t, l.Exporter, 1).Stdout
@@ -105,7 +106,7 @@ func TestCheckExitCodes(t *testing.T) {
 func TestCheckWait(t *testing.T) {
 	l := borrow(t)
 	l.do(t, scenario.TimeNotSynced.Inject)
-	if result := check(t, l.Exporter, 1, "--wait=2s"); result.Took < 2*time.Second || !strings.Contains(result.Stdout, string(finding.TimeNotSynced)) {
+	if result := check(t, l.Exporter, 1, "--wait=2s"); result.Took < 2*time.Second || !strings.Contains(result.Stdout, string("time_not_synced")) {
 		t.Errorf("a wait that runs out should take its time, and then report: %s", result)
 	}
 

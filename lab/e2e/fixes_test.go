@@ -32,7 +32,7 @@ func TestLimitRangeFixNamesItsOwner(t *testing.T) {
 	// The kubelet's log is read only once the mirror is seen to be missing, so this comes later.
 	must(t, l.exporter.WaitReady(t.Context(), func(ctx context.Context) error {
 		report, err := l.exporter.Report(ctx)
-		for _, f := range report.Matching(finding.Labels{Problem: finding.MirrorPodMissing}) {
+		for _, f := range report.Matching(finding.Labels{Problem: "mirror_pod_missing"}) {
 			if strings.Contains(strings.Join(f.Evidence, "\n"), "must be less than or equal to memory limit") {
 				return nil
 			}
@@ -74,9 +74,9 @@ func TestPastedFixRepairsABinding(t *testing.T) {
 	const binding = "clusterrolebinding system:talos-nodes"
 	for problem, damage := range map[finding.Problem]string{
 		// kubectl auth reconcile passes over an object with this annotation.
-		finding.RBACSubjectMissing: "kubectl annotate " + binding + " rbac.authorization.kubernetes.io/autoupdate=false --overwrite\n" +
+		"rbac_subject_missing": "kubectl annotate " + binding + " rbac.authorization.kubernetes.io/autoupdate=false --overwrite\n" +
 			"kubectl patch " + binding + ` --type merge -p '{"subjects": []}'`,
-		finding.RBACRoleRefBroken: "kubectl delete " + binding + "\nkubectl create " + binding + " --clusterrole system:discovery --group system:nodes",
+		"rbac_role_ref_broken": "kubectl delete " + binding + "\nkubectl create " + binding + " --clusterrole system:discovery --group system:nodes",
 	} {
 		paste(t, l.Cluster, damage)
 		for _, f := range await(t, l.exporter, exporter.Want{Findings: []finding.Labels{{Problem: problem}}}).Findings {

@@ -73,7 +73,7 @@ func TestUnreachableAPIsDoNotStopStartUp(t *testing.T) {
 
 	e := serve(t, exporter.Options{Kubeconfig: kubeconfig, Talosconfig: talosconfig})
 	want := blind("mirror_pod", "cni", "rbac", "etcd", "apid")
-	want.Allowed = []finding.Labels{{Problem: finding.APIServerDown}}
+	want.Allowed = []finding.Labels{{Problem: "apiserver_down"}}
 	await(t, e, want)
 	for _, name := range []string{"mirror_pod_mismatch", "rbac_object_missing", "apid_up", "etcd_member_healthy", "check_passing"} {
 		if series := scrape(t, e).Select(name, nil); len(series) > 0 {

@@ -11,8 +11,8 @@ import (
 
 // Every end-to-end test rests on Verify, so it must be able to fail.
 func TestVerify(t *testing.T) {
-	anyNode := finding.Labels{Problem: finding.APIDDown}
-	on := func(node string) finding.Labels { return finding.Labels{Problem: finding.APIDDown, Node: node} }
+	anyNode := finding.Labels{Problem: "apid_down"}
+	on := func(node string) finding.Labels { return finding.Labels{Problem: "apid_down", Node: node} }
 	reportOf := func(labels ...finding.Labels) (r Report) {
 		for _, l := range labels {
 			r.Findings = append(r.Findings, finding.Finding{Labels: l})

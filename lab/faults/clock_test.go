@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationv1 "k8s.io/client-go/applyconfigurations/coordination/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/apiproxy"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/cluster"
@@ -50,11 +51,11 @@ func skewed(l lab, skew time.Duration) {
 	old := l.stickPod("w1", "old", now().Add(-2*time.Minute))
 	l.failSandbox(old, "first", now(), sandboxError("flannel", noSubnet))
 	want := exporter.Want{Findings: findings{
-		{Problem: finding.LeaseNotRenewed, Cause: finding.HolderSilent, Subject: "kube-system/" + cluster.SchedulerLease},
-		{Problem: finding.SandboxFailing, Cause: finding.FlannelSubnetEnvMissing, Node: "w1"},
-		{Problem: finding.ControllerFailing, Node: "w1"},
+		{Problem: "lease_not_renewed", Cause: "holder_silent", Subject: "kube-system/" + cluster.SchedulerLease},
+		{Problem: "sandbox_failing", Cause: cause.FlannelSubnetEnvMissing, Node: "w1"},
+		{Problem: "controller_failing", Node: "w1"},
 	}}
-	comesOfAge := finding.Labels{Problem: finding.SandboxFailing, Cause: finding.FlannelSubnetEnvMissing, Node: "w2"}
+	comesOfAge := finding.Labels{Problem: "sandbox_failing", Cause: cause.FlannelSubnetEnvMissing, Node: "w2"}
 	s := l.serve(options, append(findings{comesOfAge}, want.Findings...)...)
 	s.await(want)
 
@@ -80,7 +81,7 @@ func skewed(l lab, skew time.Duration) {
 	for _, pod := range []*corev1.Pod{old, young} {
 		l.must(l.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0)))
 	}
-	s.await(exporter.Want{Findings: findings{{Problem: finding.ControllerFailing, Node: "w1"}}})
+	s.await(exporter.Want{Findings: findings{{Problem: "controller_failing", Node: "w1"}}})
 }
 
 func (l lab) renewLease(ctx context.Context, name string, at time.Time) error {

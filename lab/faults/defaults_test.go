@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/standin"
 )
@@ -25,7 +24,7 @@ func TestAtDefaultIntervals(t *testing.T) {
 	)
 	l := newLab(t, small)
 	l.Exporter.DefaultIntervals = true
-	s := l.settled(l.Exporter, append(findings{{Problem: finding.APIDDown, Node: "cp1"}}, apiServerAway...)...)
+	s := l.settled(l.Exporter, append(findings{{Problem: "apid_down", Node: "cp1"}}, apiServerAway...)...)
 	for _, round := range []struct {
 		name        string
 		lose, bring func() error

@@ -37,7 +37,7 @@ type (
 var small = cluster.Shape{Name: "small", Distribution: cluster.Talos, ControlPlanes: 1, Workers: 2, Discovery: true}
 
 // busyMachine are findings that come true when the tests starve the real etcd.
-var busyMachine = findings{{Problem: finding.EtcdSlow}, {Problem: finding.EtcdWritesFailing, Severity: finding.Info}}
+var busyMachine = findings{{Problem: "etcd_slow"}, {Problem: "etcd_writes_failing", Severity: finding.Info}}
 
 // A lab is a cluster as one test uses it.
 type lab struct {

@@ -36,16 +36,16 @@ func TestHostileText(t *testing.T) {
 	l.Exporter = l.Exporter.WithoutCounters()
 	ctx, w1, w2 := t.Context(), l.Node("w1"), l.Node("w2")
 	want := exporter.Want{Findings: findings{
-		{Problem: finding.SandboxFailing, Node: "w1", Plugin: "other"},
-		{Problem: finding.SandboxFailing, Node: "w1", Plugin: "flannel"},
-		{Problem: finding.SandboxFailing, Node: "w1", Plugin: "calico"},
-		{Problem: finding.NodeNotReady, Node: "w2"},
-		{Problem: finding.ServiceUnhealthy, Node: "w2"},
-		{Problem: finding.DiagnosticRaised, Node: "w2"},
-		{Problem: finding.ManifestNotApplied, Node: "cp1"},
-		{Problem: finding.ControllerFailing, Node: "cp1"},
+		{Problem: "sandbox_failing", Node: "w1", Plugin: "other"},
+		{Problem: "sandbox_failing", Node: "w1", Plugin: "flannel"},
+		{Problem: "sandbox_failing", Node: "w1", Plugin: "calico"},
+		{Problem: "node_not_ready", Node: "w2"},
+		{Problem: "service_unhealthy", Node: "w2"},
+		{Problem: "diagnostic_raised", Node: "w2"},
+		{Problem: "manifest_not_applied", Node: "cp1"},
+		{Problem: "controller_failing", Node: "cp1"},
 	}, Allowed: findings{
-		{Problem: finding.SandboxFailing, Cause: finding.Unknown, Node: "w1"}, {Problem: finding.ControllerFailing, Node: "w2"},
+		{Problem: "sandbox_failing", Cause: finding.Unknown, Node: "w1"}, {Problem: "controller_failing", Node: "w2"},
 	}}
 	s := l.settled(l.Exporter.With("--log.level=debug"), append(want.Allowed, want.Findings...)...)
 	series, memory := len(s.scrape()), s.peakMemory()
@@ -114,7 +114,7 @@ func TestHostileText(t *testing.T) {
 	w2.Talos.SetDiagnostics()
 	l.Node("cp1").Talos.RemoveManifest(valid("99-" + nasty))
 	// Failing controllers end by age alone.
-	s.await(l.healthy().And(exporter.Want{Allowed: findings{{Problem: finding.ControllerFailing}}}))
+	s.await(l.healthy().And(exporter.Want{Allowed: findings{{Problem: "controller_failing"}}}))
 }
 
 func staysText(t *testing.T, name, text string) {

@@ -25,8 +25,8 @@ func TestKubernetesOutages(t *testing.T) {
 // apiServerAway is what is true while the API server is gone or starting. No
 // leader can renew its lease meanwhile.
 var apiServerAway = findings{
-	{Problem: finding.APIServerDown}, {Problem: finding.APIServerNotReady},
-	{Problem: finding.ClusterEndpointDown}, {Problem: finding.LeaseNotRenewed, Cause: finding.HolderSilent},
+	{Problem: "apiserver_down"}, {Problem: "apiserver_not_ready"},
+	{Problem: "cluster_endpoint_down"}, {Problem: "lease_not_renewed", Cause: "holder_silent"},
 }
 
 // blindToKubernetes insists that what needs Kubernetes is unknown, and that what Talos shows is still there.
@@ -40,9 +40,9 @@ func (s subject) blindToKubernetes(besides exporter.Want) {
 
 var noAPIServer = success(1, "apid", "etcd").And(exporter.Want{
 	Findings: findings{
-		{Problem: finding.APIServerDown, Severity: finding.Critical, Node: "cp1"},
-		{Problem: finding.APIServerDown, Severity: finding.Critical, Node: "cp2"},
-		{Problem: finding.APIServerDown, Severity: finding.Critical, Node: "cp3"},
+		{Problem: "apiserver_down", Severity: finding.Critical, Node: "cp1"},
+		{Problem: "apiserver_down", Severity: finding.Critical, Node: "cp2"},
+		{Problem: "apiserver_down", Severity: finding.Critical, Node: "cp3"},
 	},
 	Gauges: gauges{{Name: "apiserver_up", Sum: 0}, {Name: "etcd_member_healthy", Sum: 3}},
 })
@@ -67,7 +67,7 @@ func frozen(l lab) {
 // The exporter sleeps through the restart, and so has no outage to warn it.
 func compacted(l lab) {
 	ctx := l.t.Context()
-	deleted := finding.Labels{Problem: finding.RBACObjectMissing, Subject: "ClusterRoleBinding/system:talos-nodes"}
+	deleted := finding.Labels{Problem: "rbac_object_missing", Subject: "ClusterRoleBinding/system:talos-nodes"}
 	s := l.settled(l.Exporter, append(findings{deleted}, apiServerAway...)...)
 	l.must(s.Freeze())
 	l.APIServer.Process().Kill()
@@ -104,7 +104,7 @@ func downAtStart(l lab) {
 	l.APIServer.Process().Kill()
 	l.setAPID(standin.APIDDown, l.Nodes()...)
 	// The nodes come back one by one, and each is truly down until then.
-	s := l.serve(l.Exporter, slices.Concat(findings{{Problem: finding.APIDDown}}, witness.Findings, apiServerAway)...)
+	s := l.serve(l.Exporter, slices.Concat(findings{{Problem: "apid_down"}}, witness.Findings, apiServerAway)...)
 	s.explains("apid", "no Talos endpoint works")
 	s.explains("cni", "API server")
 	s.awaitAmongTruths(success(0, "mirror_pod", "cni", "rbac", "etcd", "apid"))

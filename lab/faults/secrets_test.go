@@ -92,15 +92,15 @@ func TestSecretsStayIn(t *testing.T) {
 
 	// Each of these quotes the text that a secret was in.
 	carriers := map[finding.Labels]string{
-		{Problem: finding.ManifestNotApplied, Node: "cp1"}:                                "git.example.test",
-		{Problem: finding.ControllerFailing, Node: "cp1"}:                                 "git.example.test",
-		{Problem: finding.ControllerFailing, Node: "w2"}:                                  "Bearer",
-		{Problem: finding.MirrorPodMissing, Subject: "gated"}:                             "/validate/",
-		{Problem: finding.StaticPodNotRunning, Subject: "crashing"}:                       "CrashLoopBackOff",
-		{Problem: finding.SandboxFailing, Plugin: "calico"}:                               "git.example.test",
-		{Problem: finding.SandboxFailing, Plugin: "cilium-cni"}:                           "git.example.test",
-		{Problem: finding.ServiceUnhealthy, Subject: "ext-tunnel"}:                        "git.example.test",
-		{Problem: finding.WebhookFailing, Culprit: "ValidatingWebhookConfiguration/gate"}: "failed closed",
+		{Problem: "manifest_not_applied", Node: "cp1"}:                               "git.example.test",
+		{Problem: "controller_failing", Node: "cp1"}:                                 "git.example.test",
+		{Problem: "controller_failing", Node: "w2"}:                                  "Bearer",
+		{Problem: "mirror_pod_missing", Subject: "gated"}:                            "/validate/",
+		{Problem: "static_pod_not_running", Subject: "crashing"}:                     "CrashLoopBackOff",
+		{Problem: "sandbox_failing", Plugin: "calico"}:                               "git.example.test",
+		{Problem: "sandbox_failing", Plugin: "cilium-cni"}:                           "git.example.test",
+		{Problem: "service_unhealthy", Subject: "ext-tunnel"}:                        "git.example.test",
+		{Problem: "webhook_failing", Culprit: "ValidatingWebhookConfiguration/gate"}: "failed closed",
 	}
 	e, err := exporter.Start(ctx, l.Exporter.With("--log.level=debug"))
 	l.must(err)

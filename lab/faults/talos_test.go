@@ -36,7 +36,7 @@ func TestTalosFaults(t *testing.T) {
 
 func apidDown(nodes ...*cluster.Node) (down findings) {
 	for _, n := range nodes {
-		down = append(down, finding.Labels{Problem: finding.APIDDown, Cause: finding.APIDUnreachable, Node: n.Name})
+		down = append(down, finding.Labels{Problem: "apid_down", Cause: "apid_unreachable", Node: n.Name})
 	}
 	return down
 }
@@ -107,7 +107,7 @@ func (l lab) rotate(name string, lifetime time.Duration) exporter.Options {
 }
 
 func certificateExpired(l lab) {
-	expiring := finding.Labels{Problem: finding.CredentialExpiring, Subject: "talos"}
+	expiring := finding.Labels{Problem: "credential_expiring", Subject: "talos"}
 	s := l.settled(l.rotate("expiring", 6*time.Hour), expiring)
 	l.rotate("expiring", 4*time.Second)
 	s.blindToTalos(exporter.Want{Findings: findings{expiring}})
@@ -146,7 +146,7 @@ func olderTalos(l lab) {
 	}
 	current := l.Node("cp1").Talos.Version()
 	setVersion("v1.7.7")
-	s := l.settled(l.Exporter, slices.Concat(memberDown.Want.Findings, memberDown.Want.Allowed, apiServerAway, findings{{Problem: finding.VersionSkew}})...)
+	s := l.settled(l.Exporter, slices.Concat(memberDown.Want.Findings, memberDown.Want.Allowed, apiServerAway, findings{{Problem: "version_skew"}})...)
 	s.explains("etcd", "status")
 	s.lacks("etcd_db_size_bytes", "etcd_member_alarm")
 	l.must(memberDown.Inject(ctx, l.Cluster))

@@ -52,7 +52,7 @@ func (n *node) failsOver(t *testing.T) {
 	n.inCluster.Stop()
 	n.addPod(t, "late")
 	eventually(t, "a new failure is seen through the API server's own address", reports(mirrorRefused.And(exporter.Want{
-		Findings: []finding.Labels{flannelFault, {Problem: finding.APIServerDown, Cause: finding.RouteBroken, Subject: inClusterAddress.String()}},
+		Findings: []finding.Labels{flannelFault, {Problem: "apiserver_down", Cause: "route_broken", Subject: inClusterAddress.String()}},
 		Gauges:   []exporter.Gauge{{Name: "cni_sandbox_failing_pods", Sum: float64(len(stuckPods) + 1)}},
 	})))
 	kubectl(t, "delete", "pod", "late", "--force", "--grace-period=0")
@@ -67,7 +67,7 @@ func (n *node) rollsOut(t *testing.T) {
 		t.Fatalf("the pods were %s, and are %s", before, after)
 	}
 	unexplained := exporter.Want{
-		Findings: []finding.Labels{{Problem: finding.SandboxFailing, Cause: finding.Unknown, Node: nodeName}},
+		Findings: []finding.Labels{{Problem: "sandbox_failing", Cause: finding.Unknown, Node: nodeName}},
 		Allowed:  []finding.Labels{flannelFault},
 	}
 	// It finds restarted only while that pod has an event, which by now depends on the kubelet's version.

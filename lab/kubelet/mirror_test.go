@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
 )
@@ -23,7 +24,7 @@ spec:
 
 func limitRangeFault(problem finding.Problem, gauge string) exporter.Want {
 	return exporter.Want{
-		Findings: []finding.Labels{{Problem: problem, Cause: finding.LimitRange, Node: nodeName, Culprit: "LimitRange/kube-system/memory-defaults"}},
+		Findings: []finding.Labels{{Problem: problem, Cause: cause.LimitRange, Node: nodeName, Culprit: "LimitRange/kube-system/memory-defaults"}},
 		Gauges: []exporter.Gauge{
 			{Name: gauge, Labels: exporter.Labels{"node": nodeName, "static_pod": "kube-apiserver"}, Sum: 1},
 			{Name: gauge, Sum: 1},
@@ -31,11 +32,11 @@ func limitRangeFault(problem finding.Problem, gauge string) exporter.Want {
 	}
 }
 
-var mirrorRefused = limitRangeFault(finding.MirrorPodMissing, "mirror_pod_mismatch")
+var mirrorRefused = limitRangeFault("mirror_pod_missing", "mirror_pod_mismatch")
 
 func (n *node) reportsRefusedMirror(t *testing.T) {
 	n.apply(t, limitRange)
-	eventually(t, "the refusal is predicted", reports(sandboxesFail.And(limitRangeFault(finding.MirrorPodAtRisk, "mirror_pod_at_risk"))))
+	eventually(t, "the refusal is predicted", reports(sandboxesFail.And(limitRangeFault("mirror_pod_at_risk", "mirror_pod_at_risk"))))
 
 	kubectl(t, "-n", "kube-system", "delete", "pods", "--wait=false", "kube-apiserver-cp1", "kube-controller-manager-cp1", "kube-scheduler-cp1")
 	eventually(t, "the kubelet is refused", func(context.Context) error {
@@ -57,11 +58,11 @@ func (n *node) explainsLog(t *testing.T) {
 	check(t, json.Unmarshal([]byte(out), &report))
 	check(t, exporter.Want{
 		Findings: []finding.Labels{
-			{Problem: finding.SandboxFailing, Cause: finding.FlannelSubnetEnvMissing, Plugin: "flannel"},
-			{Problem: finding.MirrorPodMissing, Cause: finding.LimitRange},
+			{Problem: "sandbox_failing", Cause: cause.FlannelSubnetEnvMissing, Plugin: "flannel"},
+			{Problem: "mirror_pod_missing", Cause: cause.LimitRange},
 		},
 		// A starting kubelet races with itself to create each mirror.
-		Allowed: []finding.Labels{{Problem: finding.MirrorPodMissing, Cause: finding.AlreadyExists, Severity: finding.Info}},
+		Allowed: []finding.Labels{{Problem: "mirror_pod_missing", Cause: cause.AlreadyExists, Severity: finding.Info}},
 	}.Verify(report))
 	if strings.Contains(out, "needs-volume") {
 		t.Errorf("the pod that waits for a volume is blamed:\n%s", out)

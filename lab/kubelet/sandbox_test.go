@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
 )
@@ -29,7 +30,7 @@ var stuckPods = append([]string{"restarted"}, podsWithoutIP...)
 // podsWithoutIP show in their status that they are stuck. To restarted, only an event points.
 var podsWithoutIP = []string{"needs-image", "new", "rebooted", "silent"}
 
-var flannelFault = finding.Labels{Problem: finding.SandboxFailing, Cause: finding.FlannelSubnetEnvMissing, Node: nodeName, Plugin: "flannel"}
+var flannelFault = finding.Labels{Problem: "sandbox_failing", Cause: cause.FlannelSubnetEnvMissing, Node: nodeName, Plugin: "flannel"}
 
 var sandboxesFail = exporter.Want{
 	Findings: []finding.Labels{flannelFault},
@@ -110,7 +111,7 @@ func (n *node) reportsSandboxes(t *testing.T) {
 func names(ctx context.Context, pods []string) error {
 	report, err := pod.Report(ctx)
 	var evidence string
-	for _, f := range report.Matching(finding.Labels{Problem: finding.SandboxFailing}) {
+	for _, f := range report.Matching(finding.Labels{Problem: "sandbox_failing"}) {
 		evidence += strings.Join(f.Evidence, "\n") + "\n"
 	}
 	for _, name := range append([]string{"needs-volume"}, pods...) {

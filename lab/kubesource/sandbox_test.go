@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
@@ -56,8 +57,8 @@ func TestStuckPods(t *testing.T) {
 	options.Timeout = 30 * time.Second
 	s := start(t, cp.APIServer.URL(), options)
 	want := map[string]verdict{
-		"failing":         {cause: finding.FlannelSubnetEnvMissing},
-		"kept-ip":         {cause: finding.FlannelSubnetEnvMissing},
+		"failing":         {cause: cause.FlannelSubnetEnvMissing},
+		"kept-ip":         {cause: cause.FlannelSubnetEnvMissing},
 		"failed-long-ago": {wait: state.NothingShown},
 		"mounting":        {wait: state.WaitsForVolume},
 		"pulling":         {wait: state.WaitsForImage},
@@ -72,7 +73,7 @@ func TestStuckPods(t *testing.T) {
 	addEvent(t, failing, sandboxFailed, "(combined from similar events): "+noSubnet, 0)
 	s.await("only the four failures since start-up are counted", func(snapshot *state.Kubernetes) bool {
 		counts := snapshot.SandboxEvents.Data
-		return len(counts) == 1 && counts[0] == state.SandboxFailureCount{Node: "rebooted", Plugin: "flannel", Cause: finding.FlannelSubnetEnvMissing, Count: 4}
+		return len(counts) == 1 && counts[0] == state.SandboxFailureCount{Node: "rebooted", Plugin: "flannel", Cause: cause.FlannelSubnetEnvMissing, Count: 4}
 	})
 
 	setSandbox(t, failing, corev1.ConditionTrue, "10.0.0.5")

@@ -10,9 +10,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/health"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/server"
 )
 
@@ -24,29 +24,29 @@ var (
 // fixedReport stands in for a cluster that says what no real one would let it.
 type fixedReport struct {
 	prometheus.Collector
-	report *monitor.Report
+	report *check.Report
 }
 
-func (f fixedReport) Report() *monitor.Report { return f.report }
+func (f fixedReport) Report() *check.Report { return f.report }
 
 // serveEverywhere serves a page that has this text in every place that a cluster can fill.
 func serveEverywhere(t *testing.T, text string) string {
 	t.Helper()
-	r := &monitor.Report{
+	r := &check.Report{
 		Time: time.Now(), Nodes: []string{text},
 		Unchecked: []finding.Unchecked{{Collector: "etcd", Node: text, Reason: text}, {Collector: "cni", Reason: text, Skipped: true}},
-		Sources:   []monitor.SourceState{{Source: "talos", Input: "endpoints", Problem: text}, {Source: "kubernetes", Input: "nodes", FreshAt: time.Now()}},
+		Sources:   []check.SourceState{{Source: "talos", Input: "endpoints", Problem: text}, {Source: "kubernetes", Input: "nodes", FreshAt: time.Now()}},
 	}
 	for _, severity := range finding.Severities {
 		r.Findings = append(r.Findings, finding.Finding{
-			Labels:   finding.Labels{Problem: finding.SandboxFailing, Severity: severity, Cause: finding.Cause(text), Node: text, Subject: "a" + text, Culprit: text, Plugin: text},
+			Labels:   finding.Labels{Problem: "sandbox_failing", Severity: severity, Cause: finding.Cause(text), Node: text, Subject: "a" + text, Culprit: text, Plugin: text},
 			Evidence: []string{text}, Fix: "# " + text + "\ncat <<'EOF'\n  " + text + "\nEOF",
 		})
 	}
-	verdicts := []collector.Verdict{collector.Passing, collector.Failing, collector.Undecided, collector.Skipped}
-	for i, name := range collector.CheckNames() {
+	verdicts := []check.Verdict{check.Passing, check.Failing, check.Undecided, check.Skipped}
+	for i, name := range health.Names() {
 		verdict := verdicts[i%len(verdicts)]
-		r.Checks = append(r.Checks, collector.CheckResult{Name: name, Verdict: verdict, Nodes: map[string]collector.Verdict{text: verdict}})
+		r.Health = append(r.Health, check.Health{Name: name, Verdict: verdict, Nodes: map[string]check.Verdict{text: verdict}})
 	}
 	handler, err := server.Handler(server.Options{Monitor: fixedReport{prometheus.NewRegistry(), r}, Findings: server.Loopback, Logger: slog.New(slog.DiscardHandler)})
 	must(t, err)

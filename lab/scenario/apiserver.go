@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/cluster"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
@@ -57,7 +58,7 @@ var WebhookWithoutService = kubernetesOnly(Scenario{
 	Story:  "A policy engine is uninstalled, and its webhook is left behind.",
 	Inject: apply(leftBehind), Fix: remove(leftBehind),
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.WebhookFailing, Severity: finding.Critical, Cause: finding.ServiceNotFound, Subject: "policy.example.test"}},
+		Findings: findings{{Problem: "webhook_failing", Severity: finding.Critical, Cause: cause.ServiceNotFound, Subject: "policy.example.test"}},
 		Gauges:   gauges{{Name: "webhook_failing", Labels: labels{"webhook": "policy.example.test", "failure_policy": "Fail"}, Sum: 1}},
 	},
 	Touches: []string{"policy webhook"},
@@ -71,7 +72,7 @@ var WebhookWithoutEndpoint = kubernetesOnly(Scenario{
 		apply(webhook("rules", "Ignore", "{service: {namespace: apps, name: rules}}"))),
 	Fix: setBackend("rules", true),
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.WebhookFailing, Severity: finding.Warning, Cause: finding.BackendDown, Subject: "rules.example.test"}},
+		Findings: findings{{Problem: "webhook_failing", Severity: finding.Warning, Cause: cause.BackendDown, Subject: "rules.example.test"}},
 		Gauges:   gauges{{Name: "webhook_backend_ready", Labels: labels{"webhook": "rules.example.test"}, Sum: 0}},
 	},
 	Touches: []string{"rules webhook"},
@@ -100,8 +101,8 @@ var WebhookFailingOpen = kubernetesOnly(Scenario{
 		return c.Delete(ctx, auditWebhook(c))
 	},
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.WebhookFailing, Severity: finding.Warning, Cause: finding.Unknown, Subject: "audit.example.test"}},
-		Allowed:  findings{{Problem: finding.EtcdSlow}},
+		Findings: findings{{Problem: "webhook_failing", Severity: finding.Warning, Cause: finding.Unknown, Subject: "audit.example.test"}},
+		Allowed:  findings{{Problem: "etcd_slow"}},
 		Gauges:   gauges{{Name: "webhook_failing", Labels: labels{"webhook": "audit.example.test", "failure_policy": "Ignore"}, Sum: 1}},
 	},
 	Touches: []string{"audit webhook"}, Counted: true,
@@ -126,7 +127,7 @@ var APIServiceUnavailable = kubernetesOnly(Scenario{
 	Story:  "metrics-server's Service is gone, and metrics.k8s.io is still registered.",
 	Inject: apply(metricsAPI), Fix: remove(metricsAPI),
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.APIServiceUnavailable, Cause: finding.ServiceNotFound}},
+		Findings: findings{{Problem: "apiservice_unavailable", Cause: cause.ServiceNotFound}},
 		Gauges:   gauges{{Name: "apiservice_available", Labels: labels{"apiservice": "v1beta1.metrics.k8s.io"}, Sum: 0}},
 	},
 	Touches: []string{"metrics API"},
@@ -145,7 +146,7 @@ var LeaseNotRenewed = kubernetesOnly(Scenario{
 	Story:  "The leading scheduler stops renewing its lease, and no other takes over.",
 	Inject: stallLease(true), Fix: stallLease(false),
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.LeaseNotRenewed, Cause: finding.HolderSilent, Subject: "kube-system/kube-scheduler"}},
+		Findings: findings{{Problem: "lease_not_renewed", Cause: "holder_silent", Subject: "kube-system/kube-scheduler"}},
 		Gauges:   gauges{{Name: "lease_renewed", Labels: labels{"lease": cluster.SchedulerLease}, Sum: 0}},
 	},
 	Touches: []string{"scheduler lease"},
@@ -158,7 +159,7 @@ var InstanceDown = kubernetesOnly(Scenario{
 	Inject: onNode("cp2", func(ctx context.Context, n *cluster.Node) error { return n.SetInstanceRunning(ctx, false) }),
 	Fix:    onNode("cp2", func(ctx context.Context, n *cluster.Node) error { return n.SetInstanceRunning(ctx, true) }),
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.APIServerDown, Node: "cp2"}},
+		Findings: findings{{Problem: "apiserver_down", Node: "cp2"}},
 		Gauges:   gauges{{Name: "apiserver_up", Labels: labels{"node": "cp2"}, Sum: 0}, {Name: "apiserver_up", Sum: 2}},
 	},
 	Touches: []string{"cp2", "instances"},
@@ -175,7 +176,7 @@ var EndpointDown = Scenario{
 	},
 	Fix: func(_ context.Context, c *cluster.Cluster) error { return c.Endpoint.Start() },
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.ClusterEndpointDown, Severity: finding.Critical}},
+		Findings: findings{{Problem: "cluster_endpoint_down", Severity: finding.Critical}},
 		Gauges:   gauges{{Name: "cluster_endpoint_up", Sum: 0}, {Name: "apiserver_ready", Sum: 3}},
 	},
 	Touches: []string{"instances"},

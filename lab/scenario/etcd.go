@@ -6,6 +6,7 @@ import (
 
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/cluster"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
@@ -18,7 +19,7 @@ var EtcdMemberDown = Scenario{
 	Inject: func(ctx context.Context, c *cluster.Cluster) error { return c.KillEtcdMember(ctx, c.Node("cp3").Etcd) },
 	Fix:    restartEtcd,
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.EtcdMemberUnhealthy, Node: "cp3"}},
+		Findings: findings{{Problem: "etcd_member_unhealthy", Node: "cp3"}},
 		Gauges: gauges{
 			{Name: "etcd_member_healthy", Labels: labels{"node": "cp3"}, Sum: 0},
 			{Name: "etcd_member_healthy", Sum: 2},
@@ -43,10 +44,10 @@ var QuorumLost = Scenario{
 	},
 	Fix: restartEtcd,
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.EtcdQuorumLost, Severity: finding.Critical}},
+		Findings: findings{{Problem: "etcd_quorum_lost", Severity: finding.Critical}},
 		Allowed: findings{
-			{Problem: finding.EtcdMemberUnhealthy}, {Problem: finding.APIServerNotReady}, {Problem: finding.ClusterEndpointDown},
-			{Problem: finding.LeaseNotRenewed}, {Problem: finding.EtcdWritesFailing}, {Problem: finding.EtcdSlow},
+			{Problem: "etcd_member_unhealthy"}, {Problem: "apiserver_not_ready"}, {Problem: "cluster_endpoint_down"},
+			{Problem: "lease_not_renewed"}, {Problem: "etcd_writes_failing"}, {Problem: "etcd_slow"},
 		},
 		Gauges: gauges{{Name: "etcd_has_quorum", Sum: 0}, {Name: "etcd_member_healthy", Sum: 0}, {Name: "apid_up", Sum: 5}},
 		Blind:  true,
@@ -68,7 +69,7 @@ func restartEtcd(ctx context.Context, c *cluster.Cluster) (err error) {
 }
 
 // noSpaceAlarm is raised by each member that meets a write before it hears of another's alarm.
-var noSpaceAlarm = finding.Labels{Problem: finding.EtcdAlarm, Severity: finding.Critical, Cause: finding.EtcdNoSpace}
+var noSpaceAlarm = finding.Labels{Problem: "etcd_alarm", Severity: finding.Critical, Cause: cause.EtcdNoSpace}
 
 // NoSpace fills real etcd until it raises the alarm.
 var NoSpace = Scenario{
@@ -79,8 +80,8 @@ var NoSpace = Scenario{
 	Want: exporter.Want{
 		Findings: findings{noSpaceAlarm},
 		Allowed: findings{
-			noSpaceAlarm, {Problem: finding.EtcdSpaceLow},
-			{Problem: finding.EtcdWritesFailing}, {Problem: finding.LeaseNotRenewed},
+			noSpaceAlarm, {Problem: "etcd_space_low"},
+			{Problem: "etcd_writes_failing"}, {Problem: "lease_not_renewed"},
 		},
 		Gauges: gauges{{Name: "service_healthy", Labels: labels{"talos_service": "etcd"}, Sum: 3}},
 	},
@@ -104,7 +105,7 @@ var NodeReplaced = Scenario{
 		return err
 	},
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.EtcdMemberWithoutNode, Cause: finding.NodeReplaced}},
+		Findings: findings{{Problem: "etcd_member_without_node", Cause: "node_replaced"}},
 		Gauges: gauges{
 			{Name: "etcd_member_without_node", Labels: labels{"member_name": "cp3"}, Sum: 1},
 			{Name: "etcd_member_healthy", Labels: labels{"node": "cp3"}, Sum: 1},
@@ -124,11 +125,11 @@ var NotBootstrapped = Scenario{
 	Fix:    func(ctx context.Context, c *cluster.Cluster) error { return setBootstrapped(ctx, c, true) },
 	Want: exporter.Want{
 		Findings: findings{
-			{Problem: finding.EtcdMemberUnhealthy, Cause: finding.NotBootstrapped, Node: "cp1"},
-			{Problem: finding.EtcdMemberUnhealthy, Cause: finding.NotBootstrapped, Node: "cp2"},
-			{Problem: finding.EtcdMemberUnhealthy, Cause: finding.NotBootstrapped, Node: "cp3"},
+			{Problem: "etcd_member_unhealthy", Cause: "not_bootstrapped", Node: "cp1"},
+			{Problem: "etcd_member_unhealthy", Cause: "not_bootstrapped", Node: "cp2"},
+			{Problem: "etcd_member_unhealthy", Cause: "not_bootstrapped", Node: "cp3"},
 		},
-		Allowed: findings{{Problem: finding.APIServerDown}, {Problem: finding.ClusterEndpointDown}, {Problem: finding.NodeInMaintenance, Cause: finding.Booting}},
+		Allowed: findings{{Problem: "apiserver_down"}, {Problem: "cluster_endpoint_down"}, {Problem: "node_in_maintenance", Cause: "booting"}},
 		Blind:   true,
 	},
 	Alone: true, FreshExporter: true,

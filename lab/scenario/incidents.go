@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/cluster"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
@@ -32,13 +33,13 @@ spec:
 
 func refusedMirror(problem finding.Problem, node string) finding.Labels {
 	return finding.Labels{
-		Problem: problem, Cause: finding.LimitRange, Node: node,
+		Problem: problem, Cause: cause.LimitRange, Node: node,
 		Subject: "kube-apiserver", Culprit: "LimitRange/kube-system/memory-defaults",
 	}
 }
 
 var limitRangeAtRisk = exporter.Want{
-	Findings: findings{refusedMirror(finding.MirrorPodAtRisk, "cp1"), refusedMirror(finding.MirrorPodAtRisk, "cp2"), refusedMirror(finding.MirrorPodAtRisk, "cp3")},
+	Findings: findings{refusedMirror("mirror_pod_at_risk", "cp1"), refusedMirror("mirror_pod_at_risk", "cp2"), refusedMirror("mirror_pod_at_risk", "cp3")},
 	Gauges: gauges{
 		{Name: "mirror_pod_at_risk", Labels: labels{"object_namespace": "kube-system", "static_pod": "kube-apiserver"}, Sum: 3},
 		{Name: "mirror_pod_at_risk", Sum: 3},
@@ -56,7 +57,7 @@ var LimitRangeAtRisk = Scenario{
 }
 
 var limitRangeRefusing = exporter.Want{
-	Findings: findings{refusedMirror(finding.MirrorPodMissing, "cp1"), refusedMirror(finding.MirrorPodAtRisk, "cp2"), refusedMirror(finding.MirrorPodAtRisk, "cp3")},
+	Findings: findings{refusedMirror("mirror_pod_missing", "cp1"), refusedMirror("mirror_pod_at_risk", "cp2"), refusedMirror("mirror_pod_at_risk", "cp3")},
 	Gauges: gauges{
 		{Name: "mirror_pod_mismatch", Labels: labels{"node": "cp1", "object_namespace": "kube-system", "static_pod": "kube-apiserver"}, Sum: 1},
 		{Name: "mirror_pod_mismatch", Labels: labels{"static_pod": "kube-apiserver"}, Sum: 1},
@@ -95,8 +96,8 @@ func awaitRefusal(refused bool) Action {
 
 var flannel = exporter.Want{
 	Findings: findings{
-		{Problem: finding.CNIAgentDown, Cause: finding.CrashLoop, Node: "w1"},
-		{Problem: finding.SandboxFailing, Cause: finding.FlannelSubnetEnvMissing, Node: "w1", Plugin: "flannel"},
+		{Problem: "cni_agent_down", Cause: cause.CrashLoop, Node: "w1"},
+		{Problem: "sandbox_failing", Cause: cause.FlannelSubnetEnvMissing, Node: "w1", Plugin: "flannel"},
 	},
 	Gauges: gauges{
 		{Name: "cni_sandbox_failing_pods", Labels: labels{"node": "w1", "plugin": "flannel", "cause": "flannel_subnet_env_missing"}, Sum: 3},
@@ -136,8 +137,8 @@ const endpointController = "k8s.EndpointController"
 
 var rbacDeleted = exporter.Want{
 	Findings: findings{
-		{Problem: finding.RBACObjectMissing, Subject: "ClusterRole/system:talos-nodes"},
-		{Problem: finding.RBACObjectMissing, Subject: "ClusterRoleBinding/system:talos-nodes"},
+		{Problem: "rbac_object_missing", Subject: "ClusterRole/system:talos-nodes"},
+		{Problem: "rbac_object_missing", Subject: "ClusterRoleBinding/system:talos-nodes"},
 	},
 	Gauges: gauges{
 		{Name: "rbac_object_missing", Labels: labels{"kind": "ClusterRole", "object_namespace": "", "name": "system:talos-nodes"}, Sum: 1},

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/cluster"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/standin"
@@ -19,7 +19,7 @@ var APIDDown = Scenario{
 	Inject: onNode("w2", func(_ context.Context, n *cluster.Node) error { return n.Talos.SetAPID(standin.APIDDown) }),
 	Fix:    onNode("w2", func(_ context.Context, n *cluster.Node) error { return n.Talos.SetAPID(standin.APIDUp) }),
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.APIDDown, Cause: finding.APIDUnreachable, Node: "w2"}},
+		Findings: findings{{Problem: "apid_down", Cause: "apid_unreachable", Node: "w2"}},
 		Gauges: gauges{
 			{Name: "apid_up", Labels: labels{"node": "w2"}, Sum: 0},
 			{Name: "collector_success", Labels: labels{"collector": "apid"}, Sum: 1},
@@ -39,11 +39,11 @@ var NodeDown = Scenario{
 	Inject: onNode("w2", func(ctx context.Context, n *cluster.Node) error { return n.PowerOff(ctx) }),
 	Fix:    onNode("w2", func(ctx context.Context, n *cluster.Node) error { return n.PowerOn(ctx) }),
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.APIDDown, Cause: finding.NodeDown, Node: "w2"}},
+		Findings: findings{{Problem: "apid_down", Cause: cause.NodeDown, Node: "w2"}},
 		Gauges:   gauges{{Name: "apid_up", Labels: labels{"node": "w2"}, Sum: 0}, {Name: "node_ready", Labels: labels{"node": "w2"}, Sum: 0}},
 		Unseen:   []string{"w2"},
 	},
-	WithoutTalos: &exporter.Want{Findings: findings{{Problem: finding.NodeNotReady, Cause: finding.KubeletSilent, Node: "w2"}}, Unseen: []string{"w2"}},
+	WithoutTalos: &exporter.Want{Findings: findings{{Problem: "node_not_ready", Cause: "kubelet_silent", Node: "w2"}}, Unseen: []string{"w2"}},
 	Touches:      []string{"w2"},
 }
 
@@ -53,7 +53,7 @@ var TimeNotSynced = Scenario{
 	Story:   "w2 cannot reach its time server.",
 	Inject:  onTalos("w2", func(n *standin.Node) { n.SetTimeSynced(false) }),
 	Fix:     onTalos("w2", func(n *standin.Node) { n.SetTimeSynced(true) }),
-	Want:    exporter.Want{Findings: findings{{Problem: finding.TimeNotSynced, Node: "w2"}}},
+	Want:    exporter.Want{Findings: findings{{Problem: "time_not_synced", Node: "w2"}}},
 	Touches: []string{"w2"},
 }
 
@@ -73,11 +73,11 @@ var KubeletCrashLoop = Scenario{
 		return n.SetKubeletReporting(ctx, true)
 	}),
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.ServiceUnhealthy, Cause: finding.ServiceNotRunning, Node: "w1"}},
+		Findings: findings{{Problem: "service_unhealthy", Cause: cause.ServiceNotRunning, Node: "w1"}},
 		Unseen:   []string{"w1"},
 		Gauges:   gauges{{Name: "service_healthy", Labels: labels{"node": "w1", "talos_service": "kubelet"}, Sum: 0}, failing("kubelet_healthy")},
 	},
-	WithoutTalos: &exporter.Want{Findings: findings{{Problem: finding.NodeNotReady, Cause: finding.KubeletSilent, Node: "w1"}}, Unseen: []string{"w1"}},
+	WithoutTalos: &exporter.Want{Findings: findings{{Problem: "node_not_ready", Cause: "kubelet_silent", Node: "w1"}}, Unseen: []string{"w1"}},
 	Touches:      []string{"w1"},
 }
 
@@ -102,7 +102,7 @@ var KubeletCSR = Scenario{
 		n.SetDiagnostics()
 	})),
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.DiagnosticRaised, Cause: finding.KubeletServingCert, Node: "cp2"}},
+		Findings: findings{{Problem: "diagnostic_raised", Cause: cause.KubeletServingCert, Node: "cp2"}},
 	},
 	Touches: []string{"cp2"},
 }
@@ -129,7 +129,7 @@ var BadManifest = Scenario{
 	})),
 	Fix: steps(fixController("cp1", applyController), onTalos("cp1", func(n *standin.Node) { n.RemoveManifest(badManifest) })),
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.ManifestNotApplied, Cause: finding.ManifestInvalid, Node: "cp1"}},
+		Findings: findings{{Problem: "manifest_not_applied", Cause: cause.ManifestInvalid, Node: "cp1"}},
 	},
 	Touches: []string{"cp1"},
 }
@@ -153,7 +153,7 @@ var ControllerFailing = Scenario{
 	}), failController("w1", labelsRefused)),
 	Fix: steps(fixController("w1", labelsRefused.Controller), onTalos("w1", (*standin.Node).Reboot)),
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.ControllerFailing, Cause: finding.Forbidden, Node: "w1", Subject: labelsRefused.Controller}},
+		Findings: findings{{Problem: "controller_failing", Cause: cause.Forbidden, Node: "w1", Subject: labelsRefused.Controller}},
 	},
 	Touches: []string{"w1"}, FreshExporter: true,
 }

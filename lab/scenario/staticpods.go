@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/cluster"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/standin"
@@ -35,12 +35,12 @@ var InvalidStaticPod = Scenario{
 			standin.KubeletLine{Caller: "config/http.go:75", Message: "Successfully read pods from URL"})
 	}),
 	Fix:     onTalos("cp3", func(n *standin.Node) { n.RemoveStaticPod(metav1.NamespaceSystem, "log-shipper") }),
-	Want:    exporter.Want{Findings: findings{{Problem: finding.StaticPodNotRunning, Cause: finding.StaticPodInvalid, Node: "cp3", Subject: "log-shipper"}}},
+	Want:    exporter.Want{Findings: findings{{Problem: "static_pod_not_running", Cause: cause.StaticPodInvalid, Node: "cp3", Subject: "log-shipper"}}},
 	Touches: []string{"cp3"},
 }
 
 var schedulerCrashLoop = exporter.Want{
-	Findings: findings{{Problem: finding.StaticPodNotRunning, Cause: finding.CrashLoop, Node: "cp2", Subject: "kube-scheduler"}},
+	Findings: findings{{Problem: "static_pod_not_running", Cause: cause.CrashLoop, Node: "cp2", Subject: "kube-scheduler"}},
 	Gauges:   gauges{{Name: "static_pod_running", Labels: labels{"node": "cp2", "static_pod": "kube-scheduler"}, Sum: 0}},
 }
 
@@ -87,7 +87,7 @@ var StaleMirror = Scenario{
 	})),
 	Fix: holdMirrors("cp2", false),
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.MirrorPodStale, Node: "cp2", Subject: "kube-controller-manager"}},
+		Findings: findings{{Problem: "mirror_pod_stale", Node: "cp2", Subject: "kube-controller-manager"}},
 		Gauges:   gauges{{Name: "mirror_pod_mismatch", Labels: labels{"node": "cp2", "static_pod": "kube-controller-manager"}, Sum: 1}},
 	},
 	Touches: []string{"cp2", "mirrors"},
@@ -106,7 +106,7 @@ var OrphanedMirror = Scenario{
 		onTalos("w1", func(n *standin.Node) { n.RemoveStaticPod(metav1.NamespaceSystem, "haproxy") })),
 	Fix: holdMirrors("w1", false),
 	Want: exporter.Want{
-		Findings: findings{{Problem: finding.MirrorPodOrphaned, Node: "w1", Subject: "haproxy"}},
+		Findings: findings{{Problem: "mirror_pod_orphaned", Node: "w1", Subject: "haproxy"}},
 		Gauges:   gauges{{Name: "mirror_pod_orphaned", Labels: labels{"node": "w1", "static_pod": "haproxy"}, Sum: 1}},
 	},
 	Touches: []string{"w1", "mirrors"},

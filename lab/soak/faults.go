@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/apiproxy"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/cluster"
@@ -28,7 +29,7 @@ type fault struct {
 
 // writesCutOff are those in flight when a server stops. A few such faults in a
 // row make the real API server count failures in enough samples for a finding.
-var writesCutOff = finding.Labels{Problem: finding.EtcdWritesFailing}
+var writesCutOff = finding.Labels{Problem: "etcd_writes_failing"}
 
 func allFaults(proxy *apiproxy.Proxy) (scenarios, sourceFaults []*fault) {
 	for _, s := range scenario.All {
@@ -37,7 +38,7 @@ func allFaults(proxy *apiproxy.Proxy) (scenarios, sourceFaults []*fault) {
 		case scenario.EtcdMemberDown.Name:
 			f.Want = f.Want.And(exporter.Want{Allowed: findings{writesCutOff}})
 		case scenario.RBACDeleted.Name:
-			f.unfolded = findings{{Problem: finding.ControllerFailing, Cause: finding.Forbidden, Node: "w2"}}
+			f.unfolded = findings{{Problem: "controller_failing", Cause: cause.Forbidden, Node: "w2"}}
 		}
 		// A replaced node is there for good, and so is not the cluster that the others expect.
 		if !s.FreshExporter && s.Name != scenario.NodeReplaced.Name {
@@ -52,8 +53,8 @@ const kubernetesSource, talosSource = "the Kubernetes source", "the Talos source
 
 func kubernetesFaults(proxy *apiproxy.Proxy) []*fault {
 	blinds := []string{"mirror_pod", "cni", "rbac", "lease"}
-	away := exporter.Want{Blind: true, Findings: findings{{Problem: finding.APIServerDown, Severity: finding.Critical}}, Allowed: findings{
-		{Problem: finding.APIServerDown}, {Problem: finding.APIServerNotReady}, {Problem: finding.ClusterEndpointDown}, {Problem: finding.LeaseNotRenewed},
+	away := exporter.Want{Blind: true, Findings: findings{{Problem: "apiserver_down", Severity: finding.Critical}}, Allowed: findings{
+		{Problem: "apiserver_down"}, {Problem: "apiserver_not_ready"}, {Problem: "cluster_endpoint_down"}, {Problem: "lease_not_renewed"},
 		writesCutOff,
 	}}
 	set := func(faults apiproxy.Faults) scenario.Action {
@@ -110,7 +111,7 @@ func talosFaults() []*fault {
 			return err
 		}
 	}
-	down := func(node string) finding.Labels { return finding.Labels{Problem: finding.APIDDown, Node: node} }
+	down := func(node string) finding.Labels { return finding.Labels{Problem: "apid_down", Node: node} }
 	all := []string{"cp1", "cp2", "cp3"}
 	return []*fault{
 		{Scenario: scenario.Scenario{
@@ -125,7 +126,7 @@ func talosFaults() []*fault {
 		}},
 		{blinds: blinds, Scenario: scenario.Scenario{
 			Name: "talos-certificate-expired", Touches: []string{talosSource},
-			Want:   exporter.Want{Findings: findings{{Problem: finding.CredentialExpiring, Subject: "talos"}}, Blind: true},
+			Want:   exporter.Want{Findings: findings{{Problem: "credential_expiring", Subject: "talos"}}, Blind: true},
 			Inject: issue(-time.Minute), Fix: issue(6 * time.Hour),
 		}},
 	}
@@ -134,15 +135,15 @@ func talosFaults() []*fault {
 // collectorOf says which collector can declare a problem unknown. One that is
 // not listed must always be reported.
 var collectorOf = map[finding.Problem]string{
-	finding.MirrorPodMissing: "mirror_pod", finding.MirrorPodAtRisk: "mirror_pod", finding.MirrorPodStale: "mirror_pod",
-	finding.MirrorPodOrphaned: "mirror_pod", finding.StaticPodNotRunning: "mirror_pod",
-	finding.SandboxFailing: "cni", finding.CNIAgentDown: "cni",
-	finding.APIDDown: "apid", finding.ServiceUnhealthy: "apid",
-	finding.TimeNotSynced: "machine", finding.DiagnosticRaised: "machine",
-	finding.RBACObjectMissing:     "rbac",
-	finding.EtcdMemberUnhealthy:   "etcd",
-	finding.ManifestNotApplied:    "controller",
-	finding.WebhookFailing:        "webhook",
-	finding.APIServiceUnavailable: "apiservice",
-	finding.LeaseNotRenewed:       "lease",
+	"mirror_pod_missing": "mirror_pod", "mirror_pod_at_risk": "mirror_pod", "mirror_pod_stale": "mirror_pod",
+	"mirror_pod_orphaned": "mirror_pod", "static_pod_not_running": "mirror_pod",
+	"sandbox_failing": "cni", "cni_agent_down": "cni",
+	"apid_down": "apid", "service_unhealthy": "apid",
+	"time_not_synced": "machine", "diagnostic_raised": "machine",
+	"rbac_object_missing":    "rbac",
+	"etcd_member_unhealthy":  "etcd",
+	"manifest_not_applied":   "controller",
+	"webhook_failing":        "webhook",
+	"apiservice_unavailable": "apiservice",
+	"lease_not_renewed":      "lease",
 }

@@ -24,7 +24,7 @@ const (
 )
 
 // busyMachine are findings that come true when the real etcd is starved.
-var busyMachine = findings{{Problem: finding.EtcdSlow}, {Problem: finding.EtcdWritesFailing, Severity: finding.Info}}
+var busyMachine = findings{{Problem: "etcd_slow"}, {Problem: "etcd_writes_failing", Severity: finding.Info}}
 
 type phase int
 
@@ -193,9 +193,9 @@ func passingOn(now time.Time, playing []*episode, node string) bool {
 
 // newWebhook allows for the moment between a webhook's creation and the first answer about its Service.
 func newWebhook(now time.Time, playing []*episode, u finding.Unchecked) bool {
-	return u.Collector == collectorOf[finding.WebhookFailing] && slices.ContainsFunc(playing, func(e *episode) bool {
+	return u.Collector == collectorOf["webhook_failing"] && slices.ContainsFunc(playing, func(e *episode) bool {
 		return e.phase <= inPlace && e.passing(now) && slices.ContainsFunc(e.Want.Findings, func(wanted finding.Labels) bool {
-			return wanted.Problem == finding.WebhookFailing && strings.Contains(u.Reason, wanted.Subject)
+			return wanted.Problem == "webhook_failing" && strings.Contains(u.Reason, wanted.Subject)
 		})
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/scenario"
@@ -16,9 +17,9 @@ func TestOracle(t *testing.T) {
 	down := &fault{Scenario: scenario.APIDDown}
 	throttled := &fault{Scenario: scenario.Scenario{Name: "throttled", Want: exporter.Want{Blind: true}}, blinds: []string{"apid"}}
 	reporting := func(cause finding.Cause, node string) exporter.Report {
-		return exporter.Report{Findings: []finding.Finding{{Labels: finding.Labels{Problem: finding.APIDDown, Cause: cause, Node: node}}}}
+		return exporter.Report{Findings: []finding.Finding{{Labels: finding.Labels{Problem: "apid_down", Cause: cause, Node: node}}}}
 	}
-	right := reporting(finding.APIDUnreachable, "w2")
+	right := reporting("apid_unreachable", "w2")
 	blind := func(collector string, skipped bool) exporter.Report {
 		return exporter.Report{Unchecked: []finding.Unchecked{{Collector: collector, Skipped: skipped}}}
 	}
@@ -45,8 +46,8 @@ func TestOracle(t *testing.T) {
 		"a new webhook, unread":     {faults: []*fault{webhook}, after: time.Second, report: unread("policy.example.test")},
 		"a webhook that stays so":   {faults: []*fault{webhook}, after: 2 * passingBound, report: unread("policy.example.test"), complaint: "keeps webhook from checking"},
 		"another webhook, unread":   {faults: []*fault{webhook}, after: time.Second, report: unread("rules.example.test"), complaint: "keeps webhook from checking"},
-		"the wrong node":            {faults: []*fault{down}, after: time.Second, report: reporting(finding.APIDUnreachable, "w1"), complaint: "explains apid_down"},
-		"the wrong cause":           {faults: []*fault{down, throttled}, after: 2 * passingBound, report: reporting(finding.NodeDown, "w2"), complaint: "explains apid_down"},
+		"the wrong node":            {faults: []*fault{down}, after: time.Second, report: reporting("apid_unreachable", "w1"), complaint: "explains apid_down"},
+		"the wrong cause":           {faults: []*fault{down, throttled}, after: 2 * passingBound, report: reporting(cause.NodeDown, "w2"), complaint: "explains apid_down"},
 		"outliving its fault":       {faults: []*fault{down}, fixed: true, after: lingerBound + time.Second, report: right, complaint: "explains apid_down"},
 	} {
 		t.Run(name, func(t *testing.T) {

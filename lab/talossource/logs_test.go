@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/standin"
@@ -111,7 +112,7 @@ func TestErrorsEndWithTheFaultThatStateShowed(t *testing.T) {
 	cp1.SetDiagnostics(standin.Diagnostic{ID: state.KubeletCSRDiagnostic})
 	for age := 3 * time.Minute; age > 0; age -= time.Minute {
 		for controller, message := range map[string]string{
-			finding.ManifestApplyController:  `no matches for kind "Monitor"`,
+			cause.ManifestApplyController:    `no matches for kind "Monitor"`,
 			"k8s.KubeletStaticPodController": `Get "https://127.0.0.1:10250/pods/": remote error: tls: internal error`,
 			unrelated:                        "timeout",
 		} {

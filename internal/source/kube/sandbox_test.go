@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
@@ -59,7 +59,7 @@ func TestSandboxCounter(t *testing.T) {
 			counts = s.Snapshot().SandboxEvents.Data
 			return slices.ContainsFunc(counts, func(c state.SandboxFailureCount) bool { return c.Node == "sentinel" && c.Count == uint64(i+1) })
 		})
-		if want := (state.SandboxFailureCount{"n", "flannel", finding.FlannelSubnetEnvMissing, step.want}); len(counts) != 2 || counts[0] != want {
+		if want := (state.SandboxFailureCount{"n", "flannel", cause.FlannelSubnetEnvMissing, step.want}); len(counts) != 2 || counts[0] != want {
 			t.Errorf("%s: got %+v, want %+v", step.name, counts, want)
 		}
 	}

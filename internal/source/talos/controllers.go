@@ -10,7 +10,6 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
@@ -101,7 +100,7 @@ func (c *controllerReader) failures(now time.Time) []state.ControllerFailure {
 			continue
 		}
 		if run.raw != "" || run.Cause == "" {
-			run.Cause, run.Message = cause.Classify(finding.ControllerMessage, run.raw), strings.Clone(redact.Text(run.raw))
+			run.Cause, run.Message = cause.Classify(cause.ControllerMessage, run.raw), strings.Clone(redact.Text(run.raw))
 			run.raw = ""
 			c.runs[name] = run
 		}
@@ -122,7 +121,7 @@ func (m *logMemory) endMendedRuns(before, node *state.TalosNode) {
 		return
 	}
 	mended := func(f state.ControllerFailure) bool {
-		return applied && f.Controller == finding.ManifestApplyController || approved && f.Cause == finding.KubeletServingCert
+		return applied && f.Controller == cause.ManifestApplyController || approved && f.Cause == cause.KubeletServingCert
 	}
 	m.controllers.runs = maps.Clone(m.controllers.runs)
 	maps.DeleteFunc(m.controllers.runs, func(_ string, run errorRun) bool { return mended(run.ControllerFailure) })

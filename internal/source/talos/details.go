@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
@@ -56,7 +56,7 @@ func (s *Source) troubled(n *tracked) parts {
 }
 
 func applyFails(failures []state.ControllerFailure) bool {
-	return slices.ContainsFunc(failures, func(f state.ControllerFailure) bool { return f.Controller == finding.ManifestApplyController })
+	return slices.ContainsFunc(failures, func(f state.ControllerFailure) bool { return f.Controller == cause.ManifestApplyController })
 }
 
 func only(condition bool, p parts) parts {

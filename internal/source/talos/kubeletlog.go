@@ -109,7 +109,7 @@ func keepLatest(lines map[state.PodKey]cause.KubeletLine, line cause.KubeletLine
 }
 
 // merge classifies the recent lines, and adds what is still recent of before.
-func merge(before map[state.PodKey]state.LoggedFailure, lines map[state.PodKey]cause.KubeletLine, family finding.Family, since time.Time) map[state.PodKey]state.LoggedFailure {
+func merge(before map[state.PodKey]state.LoggedFailure, lines map[state.PodKey]cause.KubeletLine, family cause.Family, since time.Time) map[state.PodKey]state.LoggedFailure {
 	failures := map[state.PodKey]state.LoggedFailure{}
 	for key, line := range lines {
 		if line.Time.After(since) {
@@ -157,8 +157,8 @@ func (m *logMemory) readKubelet(ctx context.Context, r *route, hasStaticPods boo
 
 	since := m.clock.now().Add(-kubeletWindow)
 	log := state.KubeletLog{
-		MirrorRefusals:  merge(before.log.MirrorRefusals, reader.mirrors, finding.MirrorMessage, since),
-		SandboxFailures: merge(before.log.SandboxFailures, reader.sandboxes, finding.SandboxMessage, since),
+		MirrorRefusals:  merge(before.log.MirrorRefusals, reader.mirrors, cause.MirrorMessage, since),
+		SandboxFailures: merge(before.log.SandboxFailures, reader.sandboxes, cause.SandboxMessage, since),
 		RejectedPodList: before.log.RejectedPodList,
 	}
 	if reader.rejection != nil {

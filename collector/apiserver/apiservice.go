@@ -1,0 +1,66 @@
+package apiserver
+
+import (
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var apiServiceCheck = &check.Check{
+	Collector: "apiservice",
+	Needs:     []state.Input{state.APIServices},
+	Gauges:    []*metric.Desc{apiServiceAvailable},
+	Problems:  []*check.Problem{APIServiceUnavailable},
+	Judge:     judgeAPIServices,
+}
+
+var apiServiceAvailable = metric.Gauge("apiservice_available", "1 when the aggregated API is available.", "apiservice")
+
+const discoveryFailed finding.Cause = "discovery_failed"
+
+var APIServiceUnavailable = &check.Problem{
+	ID:     "apiservice_unavailable",
+	Title:  "An aggregated API is unavailable",
+	Impact: "Its clients fail, such as autoscalers for metrics.k8s.io, and deleted namespaces stay Terminating.",
+	Steps:  []finding.Step{readServiceEndpoints},
+	Causes: []finding.CauseEntry{
+		{Cause: cause.ServiceNotFound, Meaning: "Its Service, or the port that it names, does not exist.", Steps: []finding.Step{
+			{"Look for the Service.", "kubectl -n {namespace} get service {name}"},
+			{Say: "Reinstall what serves this API. If that was removed on purpose, delete the APIService too."},
+		}},
+		{Cause: cause.BackendDown, Meaning: "Its Service has no ready pod.", Steps: []finding.Step{
+			readServiceEndpoints, {"Find the pod that is not ready, then read its log.", "kubectl -n {namespace} get pods -o wide"},
+		}},
+		{Cause: discoveryFailed, Meaning: "It has a ready pod, but the API server's call to that pod fails.", Steps: []finding.Step{
+			readServiceEndpoints, {Say: "The evidence holds the error. A timeout means that control-plane nodes cannot reach the pod network."},
+		}},
+	},
+}
+
+var readServiceEndpoints = finding.Step{
+	"See which pods stand behind the Service.",
+	"kubectl -n {namespace} get endpointslices -l kubernetes.io/service-name={name} -o wide",
+}
+
+var apiServiceCauses = map[string]finding.Cause{
+	"ServiceNotFound":      cause.ServiceNotFound,
+	"ServicePortError":     cause.ServiceNotFound,
+	"EndpointsNotFound":    cause.BackendDown,
+	"MissingEndpoints":     cause.BackendDown,
+	"FailedDiscoveryCheck": discoveryFailed,
+}
+
+func judgeAPIServices(c *state.Cluster, r *check.Result) {
+	for _, api := range c.Kube.APIServices.Data {
+		if c.Config.Ignore.APIServices.Match(api.Name) {
+			continue
+		}
+		r.SetBool(apiServiceAvailable, api.Available, api.Name)
+		if !api.Available {
+			r.Report(APIServiceUnavailable, finding.Labels{Cause: apiServiceCauses[api.Reason], Subject: api.Name},
+				finding.Target{Namespace: api.ServiceNamespace, Name: api.ServiceName}, api.Since, api.Reason+": "+api.Message)
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package apiserver
+
+import (
+	"errors"
+	"net"
+	"slices"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var endpointCheck = &check.Check{
+	Collector: "apiserver",
+	Needs:     []state.Input{state.APIServers},
+	Uses:      []state.Input{state.Nodes},
+	Gauges:    []*metric.Desc{clusterEndpointUp, clusterEndpointReady},
+	Problems:  []*check.Problem{ClusterEndpointDown},
+	Judge:     judgeEndpoint,
+}
+
+var (
+	clusterEndpointUp    = metric.Gauge("cluster_endpoint_up", "1 when the cluster's VIP or load balancer answers.", "address")
+	clusterEndpointReady = metric.Gauge("cluster_endpoint_ready", "1 when the API server behind the cluster's endpoint passes /readyz.", "address")
+)
+
+const noInstanceReady finding.Cause = "no_instance_ready"
+
+var ClusterEndpointDown = &check.Problem{
+	ID:     "cluster_endpoint_down",
+	Title:  "The cluster's endpoint does not work",
+	Impact: "kubectl fails, and so does every kubelet that depends on the VIP or load balancer.",
+	Steps: []finding.Step{
+		{"Until it is back, reach an API server directly.", "kubectl --server https://{peer} --tls-server-name kubernetes.default.svc get nodes"},
+		{"With a Talos VIP, exactly one control-plane node should list it among its addresses.", "talosctl -n {address} get addresses"},
+		{"With kube-vip, one node should hold its lease.", "kubectl --server https://{peer} --tls-server-name kubernetes.default.svc -n kube-system get leases"},
+		{Say: "With a load balancer, check its backends and its health check. Talos answers 401 to a check without credentials."},
+	},
+	Causes: []finding.CauseEntry{badCertificate, {
+		Cause:   noInstanceReady,
+		Meaning: "No API server behind it is ready.",
+		Steps:   []finding.Step{{Say: "Fix etcd and the API servers first. The endpoint follows them."}},
+	}},
+}
+
+func judgeEndpoint(c *state.Cluster, r *check.Result) {
+	probes, s := c.Kube.APIServers.Data, serversOf(c, r)
+	switch endpoint := probes.Endpoint; {
+	case endpoint == nil:
+		r.Skip("", "the cluster's endpoint is not known; --kube.cluster-endpoint names it")
+	case !endpoint.EverAnswered && !probes.EndpointGiven && (!s.dialable || onlyForNodes(*endpoint)):
+		r.Skip("", "the cluster's endpoint "+endpoint.Address+" cannot be dialled from here")
+	case !endpoint.EverAnswered && resolverFailed(endpoint.Err):
+		r.Uncheck("", "the cluster's endpoint: "+endpoint.Err.Error())
+	default:
+		judgeClusterEndpoint(c, r, *endpoint, s.working, s.noneWorks)
+	}
+}
+
+func judgeClusterEndpoint(c *state.Cluster, r *check.Result, endpoint, peer state.Probe, noneWorks bool) {
+	r.SetBool(clusterEndpointUp, endpoint.Err == nil, endpoint.Address)
+	if endpoint.Err == nil && endpoint.Undecided != nil {
+		r.Uncheck("", "readiness of "+endpoint.Address+": "+endpoint.Undecided.Error())
+		return
+	}
+	ready := endpoint.Err == nil && endpoint.Ready
+	r.SetBool(clusterEndpointReady, ready, endpoint.Address)
+	// An endpoint that passes on the answer of failing servers does its own job.
+	if ready || (endpoint.Err == nil && noneWorks) {
+		return
+	}
+	about := finding.Labels{Severity: finding.Critical, Cause: certificateCause(endpoint.Err), Subject: endpoint.Address}
+	if noneWorks {
+		about.Cause = noInstanceReady
+	}
+	evidence := "it leads to an API server whose " + describeUnready(endpoint)
+	if endpoint.Err != nil {
+		evidence = endpoint.Err.Error()
+	}
+	target := c.Node(peer.Node).TargetObject("", endpoint.Address)
+	target.Peer = peer.Address
+	r.Report(ClusterEndpointDown, about, target, endpoint.Since, evidence)
+}
+
+// onlyForNodes reports an endpoint that may mean something only on the nodes: a
+// name from their hosts files, as with kind and minikube, or a proxy on each.
+func onlyForNodes(endpoint state.Probe) bool {
+	host, _, _ := net.SplitHostPort(endpoint.Address)
+	// Any failure counts: systemd-resolved answers SERVFAIL for a name with no dot.
+	return errors.As(endpoint.Err, new(*net.DNSError)) || slices.Contains([]string{"localhost", "127.0.0.1", "::1"}, host)
+}
+
+// resolverFailed reports an error that says nothing about the name that was asked for.
+func resolverFailed(err error) bool {
+	lookUp, failed := errors.AsType[*net.DNSError](err)
+	return failed && !lookUp.IsNotFound
+}

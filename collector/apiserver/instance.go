@@ -1,0 +1,124 @@
+package apiserver
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var instanceCheck = &check.Check{
+	Collector: "apiserver",
+	Needs:     []state.Input{state.APIServers},
+	Uses:      []state.Input{state.Nodes},
+	Gauges:    []*metric.Desc{apiServerUp, apiServerReady, apiServerCheckFailing},
+	Problems:  []*check.Problem{APIServerDown, APIServerNotReady},
+	Judge:     judgeInstances,
+}
+
+var (
+	apiServerLabels       = []string{"node", "address"}
+	apiServerUp           = metric.Gauge("apiserver_up", "1 when the API server instance answers. Where no instance can be dialled, the configured server stands in, with no node.", apiServerLabels...)
+	apiServerReady        = metric.Gauge("apiserver_ready", "1 when the instance passes /readyz. Absent when it gives no verdict.", apiServerLabels...)
+	apiServerCheckFailing = metric.Gauge("apiserver_check_failing", "1, only while the instance fails that check of /readyz.", "node", "address", "check")
+)
+
+const (
+	certificateRejected finding.Cause = "certificate_rejected"
+	etcdCheckFailing    finding.Cause = "etcd_check_failing"
+	routeBroken         finding.Cause = "route_broken"
+)
+
+var APIServerDown = &check.Problem{
+	ID:     "apiserver_down",
+	Title:  "An API server does not answer",
+	Impact: "The others carry its load. With none left, nothing in the cluster can be read or changed.",
+	Steps:  readAPIServerLog,
+	Causes: []finding.CauseEntry{running.NodeDown, badCertificate, {
+		Cause:   routeBroken,
+		Meaning: "Every API server is ready at its own address. What fails is the address that the exporter was given, which leads to them.",
+		Steps: []finding.Step{
+			{"For the in-cluster address, check kube-proxy or its replacement on the node of the exporter.", "kubectl get pods -A -o wide | grep -e talos-health-exporter -e kube-proxy -e cilium"},
+			{Say: "For KubePrism, check that the node has it enabled, on that port. For a name or a load balancer, check that."},
+		},
+	}},
+}
+
+var APIServerNotReady = &check.Problem{
+	ID:     "apiserver_not_ready",
+	Title:  "An API server is not ready",
+	Impact: "Requests that reach it fail or get stale answers.",
+	Steps:  readAPIServerLog,
+	Causes: []finding.CauseEntry{{
+		Cause:   etcdCheckFailing,
+		Meaning: "It cannot read from etcd.",
+		Steps: []finding.Step{
+			readEtcdService,
+			{"Read the log of the latest etcd container on {node}.", "ssh {address} 'sudo crictl logs --tail 50 $(sudo crictl ps -aq --latest --name etcd)'"},
+		},
+	}},
+}
+
+var (
+	readEtcdService  = finding.Step{"See what the etcd service on {node} last did.", "talosctl -n {address} service etcd"}
+	readAPIServerLog = []finding.Step{
+		{"Find the kube-apiserver container on {node}, then read its log with talosctl logs -k.", "talosctl -n {address} containers -k | grep kube-apiserver"},
+		{"Read the log of the latest kube-apiserver container on {node}.", "ssh {address} 'sudo crictl logs --tail 50 $(sudo crictl ps -aq --latest --name kube-apiserver)'"},
+	}
+	badCertificate = finding.CauseEntry{
+		Cause:   certificateRejected,
+		Meaning: "Something answers there, with a certificate that has expired, lacks that name, or is not from the cluster's CA.",
+		Steps: []finding.Step{
+			{"Look at the certificate.", "openssl s_client -connect {name} </dev/null | openssl x509 -noout -issuer -dates -ext subjectAltName"},
+			{Say: "Add a missing name to the certSANs of the API server. Renew an expired certificate."},
+		},
+	}
+)
+
+func judgeInstances(c *state.Cluster, r *check.Result) {
+	s := serversOf(c, r)
+	for _, probe := range s.watched(c) {
+		judgeAPIServer(c, r, probe, finding.CriticalIf(s.noneWorks))
+	}
+}
+
+func judgeAPIServer(c *state.Cluster, r *check.Result, probe state.Probe, severity finding.Severity) {
+	n := c.Node(probe.Node)
+	about := finding.Labels{Severity: severity, Node: probe.Node, Subject: probe.Address}
+	target := n.TargetObject("", probe.Address)
+	r.SetBool(apiServerUp, probe.Err == nil, probe.Node, probe.Address)
+
+	switch {
+	case probe.Err != nil:
+		r.Set(apiServerReady, 0, probe.Node, probe.Address)
+		about.Cause = certificateCause(probe.Err)
+		if n != nil && n.Dead() {
+			about.Cause = cause.NodeDown
+		} else if about.Cause == finding.Unknown && allReady(c.Kube.APIServers.Data.Instances) {
+			about.Cause = routeBroken
+		}
+		r.Report(APIServerDown, about, target, probe.Since, probe.Err.Error())
+	case probe.Undecided != nil:
+		r.Uncheck(probe.Node, "readiness of "+probe.Address+": "+probe.Undecided.Error())
+	case probe.Ready:
+		r.Set(apiServerReady, 1, probe.Node, probe.Address)
+	default:
+		r.Set(apiServerReady, 0, probe.Node, probe.Address)
+		for _, failing := range probe.FailingChecks {
+			r.Set(apiServerCheckFailing, 1, probe.Node, probe.Address, failing)
+			if strings.HasPrefix(failing, "etcd") {
+				about.Cause = etcdCheckFailing
+			}
+		}
+		r.Report(APIServerNotReady, about, target, probe.Since, describeUnready(probe))
+	}
+}
+
+func allReady(instances []state.Probe) bool {
+	return len(instances) > 0 && !slices.ContainsFunc(instances, func(probe state.Probe) bool { return probe.Err != nil || !probe.Ready })
+}

@@ -1,0 +1,155 @@
+package apiserver
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var leaseCheck = &check.Check{
+	Collector: "lease",
+	Needs:     []state.Input{state.Leases, state.Nodes, state.MirrorPods, state.Kubeadm},
+	Uses:      []state.Input{state.StaticPods, state.Services},
+	Gauges:    []*metric.Desc{leaseRenewed, leaseFlapping, leaseTransitions},
+	Problems:  []*check.Problem{LeaseNotRenewed, LeaseFlapping},
+	Judge:     judgeLeases,
+}
+
+var (
+	leaseLabels      = []string{"object_namespace", "lease"}
+	leaseRenewed     = metric.Gauge("lease_renewed", "1 when the leader lease is held and has not run out.", leaseLabels...)
+	leaseFlapping    = metric.Gauge("lease_flapping", "1 when the leader has changed too often in the last ten minutes.", leaseLabels...)
+	leaseTransitions = metric.Counter("lease_transitions_total", "Changes of leader, as the lease counts them.", leaseLabels...)
+)
+
+const (
+	leaseUnheld  finding.Cause = "lease_unheld"
+	holderSilent finding.Cause = "holder_silent"
+)
+
+var LeaseNotRenewed = &check.Problem{
+	ID:     "lease_not_renewed",
+	Title:  "A leader lease is not being renewed",
+	Impact: "Nothing does that leader's work: scheduling pods, running controllers, or holding the VIP.",
+	Steps:  readLease,
+	Causes: []finding.CauseEntry{
+		{Cause: leaseUnheld, Meaning: "The lease is absent or was released, and no candidate has taken it."},
+		{Cause: holderSilent, Meaning: "Its holder stopped renewing it, and no other candidate has taken over."},
+	},
+}
+
+var LeaseFlapping = &check.Problem{
+	ID:     "lease_flapping",
+	Title:  "A leader keeps changing",
+	Impact: "Work stops at each change, while the new leader starts.",
+	Steps:  append([]finding.Step{{Say: "Leaders that cannot renew in time step down, so look for slow etcd writes first."}}, readLease...),
+}
+
+var readLease = []finding.Step{
+	{"See who held the lease last.", "kubectl -n {namespace} get lease {name} -o yaml"},
+	{"Find the candidates, then read the previous log of one that has restarted.", "kubectl -n {namespace} get pods -o wide"},
+}
+
+const (
+	kubeVIPLease = "plndr-cp-lock"
+	// leaseGrace allows for a successor's retry period, and for the watch.
+	leaseGrace = 5 * time.Second
+	// abandonedAfter is when a lease that nothing calls for is taken to be left
+	// over from something uninstalled.
+	abandonedAfter = 24 * time.Hour
+)
+
+// LeaseKeys returns the leases that the configuration adds.
+func LeaseKeys(cfg *config.Config) []state.LeaseKey {
+	var keys []state.LeaseKey
+	for _, lease := range cfg.Expect.Leases {
+		keys = append(keys, state.LeaseKey{Namespace: lease.Namespace, Name: lease.Name})
+	}
+	return keys
+}
+
+func judgeLeases(c *state.Cluster, r *check.Result) {
+	leases := map[state.LeaseKey]*state.Lease{}
+	for _, lease := range c.Kube.Leases.Data {
+		leases[lease.LeaseKey] = lease
+	}
+	keys := LeaseKeys(c.Config)
+	runsKubeVIP := slices.ContainsFunc(c.Kube.MirrorPods.Data, func(pod *state.MirrorPod) bool { return pod.StaticPod == "kube-vip" })
+	for _, name := range []string{"kube-controller-manager", "kube-scheduler", kubeVIPLease} {
+		key := state.LeaseKey{Namespace: metav1.NamespaceSystem, Name: name}
+		lease := leases[key]
+		// kube-vip's lease can have another name, and in BGP mode there is none.
+		required := c.IsTalos() || c.IsKubeadm()
+		if name == kubeVIPLease {
+			required = runsKubeVIP && lease != nil
+		} else if holdsNoElection(c, name) {
+			continue
+		}
+		if (required || (lease != nil && lease.Silence < abandonedAfter)) && !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		}
+	}
+	for _, key := range keys {
+		if !c.Config.Ignore.Leases.MatchObject(key.Namespace, key.Name) {
+			judgeLease(c, r, key, leases[key])
+		}
+	}
+}
+
+// holdsNoElection reports that every control plane is seen to run the component
+// without an election, or not to be meant to run it.
+func holdsNoElection(c *state.Cluster, component string) bool {
+	for _, n := range c.ControlPlanes {
+		pods := c.StaticPodsOf(n)
+		i := slices.IndexFunc(pods, func(pod *state.NodePod) bool { return pod.Core() && pod.Name == component })
+		if i < 0 {
+			// Talos lists none of the three while etcd is down.
+			rendered := slices.ContainsFunc(pods, func(pod *state.NodePod) bool { return pod.Core() && pod.Wanted != nil })
+			if !rendered {
+				return false
+			}
+		} else if !slices.Contains(pods[i].MainContainer().Args, state.NoElection) {
+			return false
+		}
+	}
+	return len(c.ControlPlanes) > 0
+}
+
+func judgeLease(c *state.Cluster, r *check.Result, key state.LeaseKey, lease *state.Lease) {
+	about := finding.Labels{Subject: key.Namespace + "/" + key.Name}
+	target := finding.Target{Namespace: key.Namespace, Name: key.Name}
+	renewed := false
+	switch {
+	case lease == nil:
+		about.Cause = leaseUnheld
+		r.Report(LeaseNotRenewed, about, target, check.NoStart, "the Lease does not exist")
+	case lease.Holder == "":
+		about.Cause = leaseUnheld
+		r.Report(LeaseNotRenewed, about, target, lease.Renewed, "the Lease has no holder")
+	case lease.Silence > lease.Duration+leaseGrace:
+		about.Cause = holderSilent
+		r.Report(LeaseNotRenewed, about, target, lease.Renewed, fmt.Sprintf("%s has held it for longer than its %s without renewing", lease.Holder, lease.Duration))
+	default:
+		renewed = true
+	}
+	r.SetBool(leaseRenewed, renewed, key.Namespace, key.Name)
+	if lease == nil {
+		return
+	}
+	flapping := lease.RecentTransitions >= c.Config.Thresholds.LeaseTransitions
+	r.Set(leaseTransitions, float64(lease.Transitions), key.Namespace, key.Name)
+	r.SetBool(leaseFlapping, flapping, key.Namespace, key.Name)
+	if flapping {
+		r.Report(LeaseFlapping, finding.Labels{Subject: about.Subject}, target, check.NoStart,
+			fmt.Sprintf("%d changes of leader in %s; now %s", lease.RecentTransitions, state.LeaseWindow, cmp.Or(lease.Holder, "nobody"))).Count = lease.RecentTransitions
+	}
+}

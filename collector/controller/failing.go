@@ -1,0 +1,110 @@
+package controller
+
+import (
+	"slices"
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/stock"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var failingCheck = &check.Check{
+	Collector: "controller",
+	Needs:     []state.Input{state.ControllerLogs, state.Manifests, state.Services, state.Machines},
+	Uses:      []state.Input{state.Nodes, state.RBAC},
+	Gauges:    []*metric.Desc{controllerFailing},
+	Problems:  []*check.Problem{ControllerFailing},
+	Judge:     judgeControllers,
+}
+
+var controllerFailing = metric.Gauge("controller_failing", "1, only while a Talos controller keeps failing.", "node", "controller")
+
+var ControllerFailing = &check.Problem{
+	ID:     "controller_failing",
+	Title:  "A Talos controller keeps failing",
+	Impact: "Its part of the machine's configuration is not in effect, although the machine may be ready.",
+	Steps:  readFailingController,
+	Family: cause.ControllerMessage,
+}
+
+const (
+	// bootNoise is how long after boot controllers fail as a matter of course,
+	// waiting for etcd, the API server and the kubelet in turn.
+	bootNoise = 5 * time.Minute
+	// minControllerErrors tells a loop from a retry that went through.
+	minControllerErrors = 3
+)
+
+// harmlessControllers fail for ever on nodes that are containers.
+var harmlessControllers = config.Patterns{"runtime.KernelParamSpecController", "runtime.KmsgLogDeliveryController"}
+
+// Ignored returns the patterns of controllers whose failures raise
+// no finding.
+func Ignored(cfg *config.Config) []string {
+	return slices.Concat(harmlessControllers, cfg.Ignore.Controllers)
+}
+
+func judgeControllers(c *state.Cluster, r *check.Result) {
+	ignored := config.Patterns(Ignored(c.Config))
+	for _, n := range r.Reachable(c.Nodes) {
+		if !r.Settled(c, n) || !r.Readable(n, "controller log", n.Talos.Controllers.Err()) {
+			continue
+		}
+		for _, failure := range n.Talos.Controllers.Data {
+			if !keepsFailing(c, n, failure) || ignored.Match(failure.Controller) {
+				continue
+			}
+			cover, shown := shownByState(c, n, failure)
+			if !shown {
+				r.Set(controllerFailing, 1, n.Name, failure.Controller)
+			} else if cover == nil {
+				continue
+			}
+			f := r.Report(ControllerFailing, finding.Labels{Cause: failure.Cause, Node: n.Name, Subject: failure.Controller},
+				n.TargetObject("", failure.Controller), failure.First, failure.Message)
+			f.Count, f.Cover = failure.Count, cover
+		}
+	}
+}
+
+func keepsFailing(c *state.Cluster, n *state.Node, failure state.ControllerFailure) bool {
+	if failure.Count < minControllerErrors || failure.Last.Sub(failure.First) < c.Config.Thresholds.ControllerFailing {
+		return false
+	}
+	switch failure.Cause {
+	case cause.Forbidden, cause.ManifestInvalid, cause.ManifestDownloadFailed, cause.EtcdNoSpace:
+		return true
+	default:
+		return failure.Last.Sub(n.Talos.Machine.Data.Booted) >= bootNoise
+	}
+}
+
+// shownByState reports a failure whose root cause is plain from state, with the
+// findings that give it. With none, it has been fixed since the controller last
+// tried, or is ignored.
+func shownByState(c *state.Cluster, n *state.Node, failure state.ControllerFailure) (cover []finding.Labels, shown bool) {
+	switch {
+	case failure.Controller == cause.ManifestApplyController:
+		return nil, n.Bootstrap() != nil && n.EtcdHealthy() && len(pendingManifests(c, n)) > 0
+	case failure.Cause == cause.KubeletServingCert && n.HasDiagnostic(state.KubeletCSRDiagnostic):
+		if !c.Config.Ignore.Diagnostics.Match(state.KubeletCSRDiagnostic) {
+			cover = []finding.Labels{{Problem: "diagnostic_raised", Subject: state.KubeletCSRDiagnostic, Node: n.Name}}
+		}
+		return cover, true
+	case failure.Cause == cause.Forbidden && failure.Controller == "k8s.EndpointController" && c.Kube != nil:
+		// RBAC is read only for its own check, which then reports what is missing.
+		return nil, slices.ContainsFunc(stock.TalosNodes, func(expected *state.RBACObject) bool {
+			// That an object was made after the last error stays true while Kubernetes is away.
+			if live := c.Kube.RBAC.Data[expected.RBACKey]; live != nil {
+				return !live.Created.Before(failure.Last.Truncate(time.Second))
+			}
+			return c.Kube.RBAC.Fresh()
+		})
+	}
+	return nil, false
+}

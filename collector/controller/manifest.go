@@ -1,0 +1,76 @@
+package controller
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var manifestCheck = &check.Check{
+	Collector: "controller",
+	Needs:     []state.Input{state.Manifests, state.ControllerLogs, state.Services, state.Machines},
+	Uses:      []state.Input{state.Nodes},
+	Gauges:    []*metric.Desc{manifestNotApplied},
+	Problems:  []*check.Problem{ManifestNotApplied},
+	Judge:     judgeManifests,
+}
+
+var manifestNotApplied = metric.Gauge("manifest_not_applied", "1, only while a control-plane node has rendered a manifest and not applied it.", "node", "manifest")
+
+var ManifestNotApplied = &check.Problem{
+	ID:     "manifest_not_applied",
+	Title:  "A Talos manifest was never applied",
+	Impact: "Its objects are not in the cluster, although the machine is ready.",
+	Steps:  readFailingController,
+	Family: cause.ControllerMessage,
+}
+
+var readFailingController = []finding.Step{
+	{"Read what the controller last logged on {node}.", "talosctl -n {address} logs controller-runtime | grep {name} | tail"},
+}
+
+func judgeManifests(c *state.Cluster, r *check.Result) {
+	for _, n := range r.Reachable(c.ControlPlanes) {
+		// Talos applies nothing while etcd is down, which has its own finding.
+		if r.Settled(c, n) && r.Readable(n, "manifests", n.Talos.Bootstrap.Err()) && n.Bootstrap() != nil && n.EtcdHealthy() {
+			reportPending(c, r, n)
+		}
+	}
+}
+
+func pendingManifests(c *state.Cluster, n *state.Node) []state.Manifest {
+	return slices.DeleteFunc(slices.Clone(n.Bootstrap().Manifests), func(manifest state.Manifest) bool {
+		return manifest.Applied || c.Config.Ignore.Manifests.Match(manifest.ID)
+	})
+}
+
+func reportPending(c *state.Cluster, r *check.Result, n *state.Node) {
+	manifests, pending := n.Bootstrap().Manifests, pendingManifests(c, n)
+	if len(pending) == 0 {
+		return
+	}
+	why, evidence := finding.Unknown, []string{"Talos has rendered it, and does not list it as applied"}
+	// Talos records only a whole pass, so before the first it cannot say which
+	// manifest is at fault.
+	if !slices.ContainsFunc(manifests, func(manifest state.Manifest) bool { return manifest.Applied }) {
+		evidence[0] = fmt.Sprintf("Talos has not finished one pass over its %d manifests since it booted", len(manifests))
+		pending = []state.Manifest{{ID: "all", Created: pending[0].Created}}
+	}
+	if n.Talos.Controllers.Fresh() {
+		for _, failure := range n.Talos.Controllers.Data {
+			if failure.Controller == cause.ManifestApplyController {
+				why, evidence = failure.Cause, append(evidence, failure.Message)
+			}
+		}
+	}
+	for _, manifest := range pending {
+		r.Set(manifestNotApplied, 1, n.Name, manifest.ID)
+		r.Report(ManifestNotApplied, finding.Labels{Cause: why, Node: n.Name, Subject: manifest.ID},
+			n.TargetObject("", cause.ManifestApplyController), manifest.Created, evidence...)
+	}
+}

@@ -1,0 +1,41 @@
+package etcd
+
+import (
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var learnerCheck = &check.Check{
+	Collector: "etcd",
+	Needs:     []state.Input{state.Services, state.EtcdMembers},
+	Uses:      []state.Input{state.Nodes},
+	Gauges:    []*metric.Desc{etcdMemberLearner},
+	Problems:  []*check.Problem{EtcdLearner},
+	Judge:     judgeLearners,
+}
+
+var etcdMemberLearner = metric.Gauge("etcd_member_learner", "1 when the member is a learner.", etcdMemberLabels...)
+
+var EtcdLearner = &check.Problem{
+	ID:     "etcd_learner",
+	Title:  "An etcd member is still a learner",
+	Impact: "It has no vote, and no further member can join until it is promoted. That normally takes under a minute.",
+	Steps: []finding.Step{
+		readEtcdStatus, readEtcdLog,
+		{Say: "A raft index that stands still means that the leader cannot reach {node} on TCP port 2380. Talos stops trying after ten minutes, so reboot the node once that is fixed."},
+	},
+}
+
+func judgeLearners(c *state.Cluster, r *check.Result) {
+	for _, seat := range Join(c).judged() {
+		n, id := seat.Node, seat.id()
+		if id != "" {
+			r.SetBool(etcdMemberLearner, seat.learner(), n.Name, id)
+		}
+		if seat.learner() {
+			r.Report(EtcdLearner, finding.Labels{Node: n.Name, Subject: id}, etcdTarget(c, n, id), check.NoStart, "member "+id+" has not been promoted")
+		}
+	}
+}

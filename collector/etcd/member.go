@@ -1,0 +1,77 @@
+package etcd
+
+import (
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var memberCheck = &check.Check{
+	Collector: "etcd",
+	Needs:     []state.Input{state.Services, state.EtcdMembers},
+	Uses:      []state.Input{state.Nodes},
+	Gauges:    []*metric.Desc{etcdMemberHealthy, etcdMemberLeader},
+	Problems:  []*check.Problem{EtcdMemberUnhealthy},
+	Judge:     judgeMembers,
+}
+
+var (
+	etcdMemberLabels  = []string{"node", "member_id"}
+	etcdMemberHealthy = metric.Gauge("etcd_member_healthy", "1 when the member runs, passes its health check and sees a leader. Either label may be empty.", etcdMemberLabels...)
+	etcdMemberLeader  = metric.Gauge("etcd_member_leader", "1 when the member is the leader.", etcdMemberLabels...)
+)
+
+const (
+	notBootstrapped finding.Cause = "not_bootstrapped"
+	noLeader        finding.Cause = "no_leader"
+)
+
+var EtcdMemberUnhealthy = &check.Problem{
+	ID:     "etcd_member_unhealthy",
+	Title:  "An etcd member is unhealthy",
+	Impact: "The cluster can afford one failure fewer, and the API server on that node cannot work.",
+	Steps:  []finding.Step{readEtcdService, readEtcdLog},
+	Causes: []finding.CauseEntry{
+		running.ServiceNotRunning, running.HealthCheckFailing,
+		{Cause: cause.NodeDown, Meaning: running.NodeDown.Meaning, Steps: []finding.Step{
+			running.NodeDown.Steps[0],
+			{"If it is gone for good, remove its member with talosctl etcd remove-member. This shows the ID.", "talosctl -n {peer} etcd members"},
+		}},
+		{Cause: noLeader, Meaning: "The member sees no leader although others do: it is cut off from its peers.", Steps: []finding.Step{
+			readEtcdLog, {Say: "Check that {node} and the other control-plane nodes reach each other on TCP port 2380."},
+		}},
+		{Cause: notBootstrapped, Meaning: "No control-plane node has ever run etcd: the cluster waits to be bootstrapped.", Steps: []finding.Step{
+			readEtcdService,
+			{Say: "On a new cluster, run talosctl bootstrap once, on one node. On one that has lost its data, add --recover-from with a snapshot."},
+		}},
+	},
+}
+
+func judgeMembers(c *state.Cluster, r *check.Result) {
+	etcd := Join(c)
+	for _, seat := range etcd.watched() {
+		if n := seat.Node; r.Answers(n) && r.Readable(n, "services", n.Talos.Services.Err()) && cannotAsk(n.Talos.Etcd.Status.Err()) {
+			r.Readable(n, "etcd status", n.Talos.Etcd.Status.Err())
+		}
+	}
+	quorumLost := etcd.quorum(c.Fresh(state.Nodes)).lost
+	for _, seat := range etcd.judged() {
+		n, id, health := seat.Node, seat.id(), seat.Health
+		r.SetBool(etcdMemberHealthy, health.OK, n.Name, id)
+		if seat.status != nil {
+			r.SetBool(etcdMemberLeader, seat.status.Leader == seat.status.MemberID, n.Name, id)
+		}
+		// Every member fails its check without quorum.
+		byQuorum := quorumLost && (health.Cause == noLeader || health.Cause == cause.HealthCheckFailing)
+		if health.OK || byQuorum || etcd.lacks(seat) || seat.learner() {
+			continue
+		}
+		if etcd.awaitsBootstrap() {
+			health.Cause = notBootstrapped
+		}
+		r.Report(EtcdMemberUnhealthy, finding.Labels{Cause: health.Cause, Node: n.Name, Subject: id}, etcdTarget(c, n, id), health.Since, health.Evidence)
+	}
+}

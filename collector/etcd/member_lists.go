@@ -1,0 +1,53 @@
+package etcd
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var memberListsCheck = &check.Check{
+	Collector: "etcd",
+	Needs:     []state.Input{state.Services, state.EtcdMembers},
+	Uses:      []state.Input{state.Nodes},
+	Gauges:    []*metric.Desc{etcdMembersConsistent},
+	Problems:  []*check.Problem{EtcdMembersDiffer},
+	Judge:     judgeMemberLists,
+}
+
+var etcdMembersConsistent = metric.Gauge("etcd_members_consistent", "1 when every node that answers lists the same members.")
+
+var EtcdMembersDiffer = &check.Problem{
+	ID:     "etcd_members_differ",
+	Title:  "Nodes disagree about etcd's members",
+	Impact: "If it lasts, there are two etcd clusters, and each API server sees a different Kubernetes.",
+	Steps: []finding.Step{
+		{"Compare the lists.", "talosctl -n {address} etcd members"}, {Run: "talosctl -n {peer} etcd members"},
+		{Say: "A node that lists only itself was bootstrapped apart. Take a snapshot of each side, then reset the EPHEMERAL partition of the wrong one."},
+	},
+}
+
+func judgeMemberLists(c *state.Cluster, r *check.Result) {
+	etcd := Join(c)
+	if len(etcd.Lists) == 0 {
+		return
+	}
+	r.SetBool(etcdMembersConsistent, len(etcd.Lists) == 1)
+	if len(etcd.Lists) == 1 {
+		return
+	}
+	var evidence []string
+	texts := slices.Sorted(maps.Keys(etcd.Lists))
+	for _, text := range texts {
+		for _, n := range etcd.Lists[text] {
+			evidence = append(evidence, n.Name+" lists "+text)
+		}
+	}
+	target := etcd.Lists[texts[0]][0].Target()
+	target.Peer = etcd.Lists[texts[1]][0].Address()
+	r.Report(EtcdMembersDiffer, finding.Labels{Subject: state.EtcdService}, target, check.NoStart, evidence...)
+}

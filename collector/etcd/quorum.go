@@ -1,0 +1,145 @@
+package etcd
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var quorumCheck = &check.Check{
+	Collector: "etcd",
+	Needs:     []state.Input{state.Services, state.EtcdMembers},
+	Uses:      []state.Input{state.Nodes},
+	Gauges:    []*metric.Desc{etcdHasQuorum, etcdFailureTolerance},
+	Problems:  []*check.Problem{EtcdQuorumLost},
+	Judge:     judgeQuorum,
+}
+
+var (
+	etcdHasQuorum        = metric.Gauge("etcd_has_quorum", "1 when etcd has a leader. Absent before bootstrap, and when too little answers to tell.")
+	etcdFailureTolerance = metric.Gauge("etcd_failure_tolerance", "How many more voters etcd can lose, counting only those seen to be healthy. Negative without quorum.")
+)
+
+const membersDown finding.Cause = "members_down"
+
+var EtcdQuorumLost = &check.Problem{
+	ID:     "etcd_quorum_lost",
+	Title:  "etcd has lost quorum",
+	Impact: "Kubernetes can store nothing: no pod is scheduled or replaced. Running pods carry on.",
+	Steps:  []finding.Step{readEtcdStatus, readEtcdLog, {Say: "Check that the control-plane nodes reach each other on TCP port 2380."}},
+	Causes: []finding.CauseEntry{{
+		Cause:   membersDown,
+		Meaning: "Half or more of the voting members are stopped or out of reach.",
+		Steps: []finding.Step{
+			{Say: "Bring back enough of the members in the evidence to make a majority. Quorum then returns by itself."},
+			readEtcdService, readEtcdLog,
+			{Say: "Reset no node and remove no member meanwhile. Only if they are gone for good, recover from a snapshot with talosctl bootstrap --recover-from."},
+		},
+	}},
+}
+
+var (
+	readEtcdService = finding.Step{"See what the etcd service on {node} last did.", "talosctl -n {address} service etcd"}
+	readEtcdLog     = finding.Step{"Read the log of that member.", "talosctl -n {address} logs etcd --tail 50"}
+	readEtcdStatus  = finding.Step{"See the size and raft position of the member on {node}.", "talosctl -n {address} etcd status"}
+)
+
+func judgeQuorum(c *state.Cluster, r *check.Result) {
+	etcd := Join(c)
+	if len(etcd.Seats) == 0 {
+		r.CannotSee("no control-plane node is known")
+		return
+	}
+	if etcd.awaitsBootstrap() {
+		return
+	}
+	quorum := etcd.quorum(c.Fresh(state.Nodes))
+	if !quorum.held && !quorum.lost {
+		r.Uncheck("", "quorum: too few members answer to tell")
+		return
+	}
+	r.SetBool(etcdHasQuorum, quorum.held)
+	tolerance := quorum.healthy - quorum.majority()
+	if quorum.held {
+		r.Set(etcdFailureTolerance, float64(max(tolerance, 0)))
+		return
+	}
+	r.Set(etcdFailureTolerance, float64(min(tolerance, -1)))
+
+	evidence := []string{fmt.Sprintf("no member sees a leader; %d of %d voters are needed", quorum.majority(), quorum.voters)}
+	var first *state.Node
+	gone := 0
+	for _, seat := range etcd.Seats {
+		switch {
+		case seat.Node == nil:
+			evidence = append(evidence, "member "+seat.id()+" belongs to no node")
+		case !seat.Checked:
+			evidence = append(evidence, seat.Node.Name+": "+seat.Node.WhyUnreachable())
+		default:
+			evidence = append(evidence, seat.Node.Name+": "+seat.Health.Evidence)
+		}
+		if seat.status == nil && seat.Health.Cause != cause.HealthCheckFailing && !seat.learner() {
+			gone++
+			if first == nil {
+				first = seat.Node
+			}
+		}
+	}
+	why := membersDown
+	if quorum.voters-gone >= quorum.majority() {
+		why = finding.Unknown
+	}
+	if first == nil {
+		first = c.WorkingControlPlane(nil)
+	}
+	r.Report(EtcdQuorumLost, finding.Labels{Severity: finding.Critical, Cause: why, Subject: state.EtcdService}, first.Target(), check.NoStart, evidence...)
+}
+
+// etcdQuorum is the arithmetic of a cluster's voters.
+type etcdQuorum struct {
+	voters, healthy, down int
+	// Neither is set when too little answers to tell.
+	held, lost bool
+}
+
+func (q etcdQuorum) majority() int { return q.voters/2 + 1 }
+
+// quorum takes kubeWorks as a sign that the members out of reach may hold it: an
+// API server that cannot read from etcd is not fresh.
+func (s Members) quorum(kubeWorks bool) etcdQuorum {
+	var q etcdQuorum
+	leaderless := false
+	for _, seat := range s.Seats {
+		if seat.learner() || (s.listed && seat.Member == nil) {
+			continue
+		}
+		q.voters++
+		switch {
+		case seat.Checked && seat.Health.OK:
+			q.healthy++
+		case seat.Checked:
+			q.down++
+		}
+		if seat.status != nil {
+			q.held = q.held || seat.status.Leader != 0
+			leaderless = leaderless || seat.status.Leader == 0
+		} else if seat.Node != nil {
+			// Talos's health check is a read that needs quorum.
+			q.held = q.held || (seat.Health.OK && seat.Node.EtcdHealthy())
+			leaderless = leaderless || seat.failsItsOnlyCheck()
+		}
+	}
+	q.lost = !q.held && ((leaderless && !kubeWorks) || q.voters-q.down < q.majority())
+	return q
+}
+
+// failsItsOnlyCheck is how a member with no leader looks on a Talos that keeps etcd's status from readers.
+func (s *Seat) failsItsOnlyCheck() bool {
+	service, _ := s.Node.Service(state.EtcdService)
+	return service.State == state.ServiceRunning && service.Unhealthy && errors.Is(s.Node.Talos.Etcd.Status.Err(), state.ErrUnavailable)
+}

@@ -1,0 +1,111 @@
+package etcd
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var strayMemberCheck = &check.Check{
+	Collector: "etcd",
+	Needs:     []state.Input{state.Services, state.EtcdMembers},
+	Uses:      []state.Input{state.Nodes},
+	Gauges:    []*metric.Desc{etcdMemberWithoutNode, etcdMemberHealthy},
+	Problems:  []*check.Problem{EtcdMemberWithoutNode},
+	Judge:     judgeStrayMembers,
+}
+
+var etcdMemberWithoutNode = metric.Gauge("etcd_member_without_node", "1, only while a member belongs to no control-plane node.", "member_id", "member_name")
+
+const nodeReplaced finding.Cause = "node_replaced"
+
+var EtcdMemberWithoutNode = &check.Problem{
+	ID:     "etcd_member_without_node",
+	Title:  "An etcd member belongs to no node",
+	Impact: "It counts towards quorum and never votes, so the cluster survives fewer failures than it seems to.",
+	Steps: []finding.Step{
+		{"Compare the members with your control-plane machines.", "talosctl -n {peer} etcd members"},
+		{Say: "If the machine of this member is gone for good, remove the member: talosctl -n {peer} etcd remove-member {name}"},
+	},
+	Causes: []finding.CauseEntry{{
+		Cause:   nodeReplaced,
+		Meaning: "A node of this name is here, but it is not this member: it was replaced or wiped without leaving etcd.",
+		Steps:   []finding.Step{{"Remove the member that the earlier {node} left behind.", "talosctl -n {peer} etcd remove-member {name}"}},
+	}},
+}
+
+// findMembersMachine is the fix for a member with no node that is seen to run.
+var findMembersMachine = []finding.Step{
+	{"Find the machine at the peer address of member {name}. It runs, so do not remove the member.", "talosctl -n {peer} etcd members"},
+	{Say: "Give it a host name of its own and let it join Kubernetes, or have it leave etcd."},
+}
+
+func judgeStrayMembers(c *state.Cluster, r *check.Result) {
+	etcd := Join(c)
+	for _, seat := range etcd.Seats {
+		if seat.Node == nil {
+			judgeMemberWithoutNode(c, r, etcd, seat)
+		}
+	}
+}
+
+func judgeMemberWithoutNode(c *state.Cluster, r *check.Result, etcd Members, seat *Seat) {
+	member, id := seat.Member, seat.id()
+	var namesake *Seat
+	leads := false
+	for _, other := range etcd.Seats {
+		if other.Node != nil && namedBy(other.Node, member) {
+			namesake = other
+		}
+		leads = leads || (other.status != nil && other.status.Leader == member.ID)
+	}
+	if host := ForeignHostOf(c, member); host != nil {
+		r.Skip(host.Name, "member "+id+": its node does not run Talos")
+		return
+	}
+	if namesake == nil && c.MayLackNodes() {
+		r.Uncheck("", "member "+id+": without Kubernetes, its node may merely be unknown")
+		return
+	}
+	r.Set(etcdMemberWithoutNode, 1, id, member.Hostname)
+	r.SetBool(etcdMemberHealthy, leads, "", id)
+
+	about := finding.Labels{Subject: id}
+	evidence := []string{fmt.Sprintf("member %s is named %q, and advertises %s", id, member.Hostname, strings.Join(member.PeerHosts, ", "))}
+	var n *state.Node
+	if namesake != nil {
+		n = namesake.Node
+		about.Node = n.Name
+	}
+	switch {
+	case leads:
+		evidence = append(evidence, "it is the leader, so its machine is running")
+	case namesake == nil:
+	case namesake.status != nil && namesake.Member != nil:
+		// Only a second ID proves it. Removing a member on less could cost quorum.
+		about.Cause = nodeReplaced
+		evidence = append(evidence, n.Name+" is member "+namesake.id())
+	default:
+		evidence = append(evidence, "etcd on "+n.Name+" has not joined, as happens when a node is replaced or wiped, or cannot pull etcd's image: "+namesake.Health.Evidence)
+	}
+	target := etcdTarget(c, n, id)
+	if f := r.Report(EtcdMemberWithoutNode, about, target, check.NoStart, evidence...); leads {
+		f.Fix = target.Script(findMembersMachine...)
+	}
+}
+
+// ForeignHostOf finds a member's control-plane node among those that do not run
+// Talos, of which there are some while a cluster moves over from kubeadm.
+func ForeignHostOf(c *state.Cluster, member *state.EtcdMember) *state.Node {
+	for _, n := range c.ControlPlanes {
+		if !n.RunsTalos() && slices.ContainsFunc(member.PeerHosts, func(host string) bool { return slices.Contains(n.Kube.Addresses, host) }) {
+			return n
+		}
+	}
+	return nil
+}

@@ -1,0 +1,39 @@
+package etcd
+
+import (
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var unjoinedCheck = &check.Check{
+	Collector: "etcd",
+	Needs:     []state.Input{state.Services, state.EtcdMembers},
+	Uses:      []state.Input{state.Nodes},
+	Gauges:    []*metric.Desc{etcdNodeWithoutMember},
+	Problems:  []*check.Problem{EtcdNodeWithoutMember},
+	Judge:     judgeUnjoined,
+}
+
+var etcdNodeWithoutMember = metric.Gauge("etcd_node_without_member", "1, only while a control-plane node has no member.", "node")
+
+var EtcdNodeWithoutMember = &check.Problem{
+	ID:     "etcd_node_without_member",
+	Title:  "A control-plane node is not in etcd",
+	Impact: "It adds no redundancy and runs no API server.",
+	Steps: []finding.Step{
+		readEtcdService,
+		{"A learner or a dead member in this list keeps new ones from joining.", "talosctl -n {peer} etcd members"},
+	},
+}
+
+func judgeUnjoined(c *state.Cluster, r *check.Result) {
+	etcd := Join(c)
+	for _, seat := range etcd.judged() {
+		if n := seat.Node; etcd.lacks(seat) {
+			r.Set(etcdNodeWithoutMember, 1, n.Name)
+			r.Report(EtcdNodeWithoutMember, finding.Labels{Node: n.Name, Subject: state.EtcdService}, etcdTarget(c, n, ""), seat.Health.Since, "its etcd service is "+seat.Health.Evidence)
+		}
+	}
+}

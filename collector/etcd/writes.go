@@ -1,0 +1,75 @@
+package etcd
+
+import (
+	"fmt"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/counts"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var writesCheck = &check.Check{
+	Collector: "apiserver",
+	Needs:     []state.Input{state.APIServers, state.APIServerCounts},
+	Uses:      []state.Input{state.Nodes},
+	Gauges:    []*metric.Desc{etcdWrites, etcdSlowWrites, etcdFailedWrites, etcdWritesSlow, etcdWritesFailing},
+	Problems:  []*check.Problem{EtcdWritesFailing, EtcdSlow},
+	Judge:     judgeEtcdWrites,
+}
+
+var (
+	apiServerLabels   = []string{"node", "address"}
+	etcdWrites        = metric.Counter("apiserver_etcd_writes_total", "The instance's writes to etcd, as of the last read of its metrics.", apiServerLabels...)
+	etcdSlowWrites    = metric.Counter("apiserver_etcd_slow_writes_total", "Those writes that took longer than the slow-write threshold.", apiServerLabels...)
+	etcdFailedWrites  = metric.Counter("apiserver_etcd_failed_writes_total", "Those writes that failed.", apiServerLabels...)
+	etcdWritesSlow    = metric.Gauge("apiserver_etcd_slow", "1 when slow writes keep occurring: in at least 3 of the last 10 samples, and in one of the last 3.", apiServerLabels...)
+	etcdWritesFailing = metric.Gauge("apiserver_etcd_failing", "1 when failed writes keep occurring, judged as slow ones are.", apiServerLabels...)
+)
+
+var EtcdWritesFailing = &check.Problem{
+	ID:     "etcd_writes_failing",
+	Title:  "An API server's writes to etcd fail",
+	Impact: "Some changes are refused, and controllers can lose their leases.",
+	Steps:  troubledEtcdWrites,
+}
+
+var EtcdSlow = &check.Problem{
+	ID:     "etcd_slow",
+	Title:  "Writes to etcd are slow",
+	Impact: "Every change waits, and leaders can lose their leases. The API server's readiness checks do not notice.",
+	Steps:  troubledEtcdWrites,
+}
+
+var troubledEtcdWrites = []finding.Step{
+	{"Look for slow disk syncs, elections and lost peers in the log of etcd.", "talosctl -n {address} logs etcd --tail 2000 | grep -E 'slow fdatasync|took too long|elected|lost|space'"},
+	{"Where etcd is a static pod, look there.", "kubectl -n kube-system logs -l component=etcd --tail 2000 --prefix | grep -E 'slow fdatasync|took too long|elected|lost|space'"},
+	{Say: "Slow syncs mean that the disk is too slow or shared with a busy workload. Elections mean that the network or the CPU is."},
+}
+
+func judgeEtcdWrites(c *state.Cluster, r *check.Result) {
+	for _, server := range counts.Compared(c, r, "slow and failing etcd writes") {
+		r.Set(etcdWrites, server.EtcdWrites.Total, server.Node, server.Address)
+		r.Set(etcdSlowWrites, server.SlowEtcdWrites.Total, server.Node, server.Address)
+		r.Set(etcdFailedWrites, server.FailedEtcdWrites.Total, server.Node, server.Address)
+		r.SetBool(etcdWritesSlow, counts.Lasting(server.SlowEtcdWrites), server.Node, server.Address)
+		r.SetBool(etcdWritesFailing, counts.Lasting(server.FailedEtcdWrites), server.Node, server.Address)
+
+		reportWrites := func(problem *check.Problem, activity state.Activity, what string) {
+			about := finding.Labels{Severity: finding.Info, Node: server.Node, Subject: server.Address}
+			if counts.Lasting(activity) {
+				about.Severity = finding.Warning
+			}
+			r.Report(problem, about, c.Node(server.Node).Target(), activity.Since, fmt.Sprintf("%d of %d recent writes %s, in %d of the last %d samples",
+				activity.Recent, max(server.EtcdWrites.Recent, activity.Recent), what, activity.Intervals, state.MetricsWindow)).Count = activity.Recent
+		}
+		if server.SlowEtcdWrites.Recent > 0 {
+			reportWrites(EtcdSlow, server.SlowEtcdWrites, "took over "+server.SlowWrite.String())
+		}
+		// A lone failure is ordinary: a client that hangs up causes one.
+		if counts.Lasting(server.FailedEtcdWrites) {
+			reportWrites(EtcdWritesFailing, server.FailedEtcdWrites, "failed")
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package network
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var agentCheck = &check.Check{
+	Collector: "cni",
+	Needs:     []state.Input{state.Nodes, state.Workloads, state.AddonPods},
+	Gauges:    []*metric.Desc{cniAgentReady},
+	Problems:  []*check.Problem{CNIAgentDown},
+	Judge:     judgeAgents,
+}
+
+var cniAgentReady = metric.Gauge("cni_agent_ready", "On each Ready node that should have a flannel, Cilium or Calico agent, 1 when it is ready.", "node", "agent")
+
+const podAbsent finding.Cause = "pod_absent"
+
+var CNIAgentDown = &check.Problem{
+	ID:     "cni_agent_down",
+	Title:  "A node's CNI agent is down",
+	Impact: "The node stays Ready while new pods on it may get no network, and routes to other nodes go stale.",
+	Steps:  readAgentLog,
+	Causes: []finding.CauseEntry{
+		{Cause: podAbsent, Meaning: "Its DaemonSet has no pod on the node.", Steps: describeWorkload},
+		running.CrashLoop, running.ImagePull, running.NotReady,
+	},
+}
+
+var (
+	// readAgentLog leads the fix of a sandbox failure on a node whose agent is down.
+	readAgentLog = []finding.Step{
+		{"Start with the CNI agent on {node}, which is down.", "kubectl -n {namespace} get pods -l {selector} --field-selector spec.nodeName={node} -o wide"},
+		{Run: "kubectl -n {namespace} get pods -l {selector} --field-selector spec.nodeName={node} -o name | xargs -r -n 1 kubectl -n {namespace} logs --all-containers --tail 50"},
+	}
+	describeWorkload = []finding.Step{
+		{"Its events say why it has no pod.", "kubectl -n {namespace} describe {kind} {name}"},
+	}
+)
+
+func judgeAgents(c *state.Cluster, r *check.Result) {
+	for _, a := range agentsOf(c) {
+		if !a.node.Ready() {
+			continue
+		}
+		if r.SetBool(cniAgentReady, a.OK, a.node.Name, string(a.workload.Addon)); !a.OK {
+			r.Report(CNIAgentDown, finding.Labels{Cause: a.Cause, Node: a.node.Name, Subject: string(a.workload.Addon)}, workloadTarget(a.node, a.workload), a.Since, a.Evidence)
+		}
+	}
+}
+
+// agent is a CNI's pod on one node, or the lack of it.
+type agent struct {
+	running.State
+	node     *state.Node
+	workload *state.Workload
+}
+
+// agentsOf returns the agents of Ready nodes, and of those that wait for their CNI.
+func agentsOf(c *state.Cluster) []agent {
+	var agents []agent
+	for _, addon := range []state.Addon{state.Flannel, state.Cilium, state.Calico} {
+		workloads := c.WorkloadsOf(addon)
+		if len(workloads) == 0 {
+			continue
+		}
+		pods := map[string]*state.AddonPod{}
+		for _, pod := range c.LivePodsOf(addon) {
+			if pods[pod.Node] == nil || pod.Health.Ready {
+				pods[pod.Node] = pod
+			}
+		}
+		for _, n := range c.Nodes {
+			if !n.Ready() && !n.CNINotInitialized() {
+				continue
+			}
+			if workload, run := agentOn(n, workloads, pods[n.Name]); workload != nil {
+				agents = append(agents, agent{run, n, workload})
+			}
+		}
+	}
+	return agents
+}
+
+// standsBehind reports whether the plugin's failure can be the agent's: it is the
+// agent's own, one that passes on another's error, or not named.
+func (a *agent) standsBehind(plugin string) bool {
+	return plugin == "" || strings.HasPrefix(plugin, string(a.workload.Addon)) || strings.HasPrefix(plugin, "multus")
+}
+
+// agentOn returns the DaemonSet that serves a node, if any, and its pod's state.
+func agentOn(n *state.Node, workloads []*state.Workload, pod *state.AddonPod) (*state.Workload, running.State) {
+	if pod != nil && pod.Health.Ready {
+		return workloads[0], running.State{OK: true}
+	}
+	i := slices.IndexFunc(workloads, func(workload *state.Workload) bool { return belongsOn(workload.Placement, n.Kube) })
+	switch {
+	case pod != nil:
+		run := running.Pod(pod.Health)
+		run.Evidence = pod.Namespace + "/" + pod.Name + ": " + run.Evidence
+		return workloads[max(i, 0)], run
+	case i >= 0:
+		return workloads[i], running.State{Cause: podAbsent, Evidence: "DaemonSet " + workloads[i].Name + " has no pod on the node"}
+	}
+	return nil, running.State{}
+}
+
+// belongsOn reports whether the DaemonSet controller would put a pod on the node.
+func belongsOn(placement *corev1.PodSpec, n *state.KubeNode) bool {
+	if placement == nil {
+		return true
+	}
+	selected, err := nodeaffinity.NewRequiredNodeAffinity(placement.NodeSelector, placement.Affinity).
+		Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels}})
+	if err != nil || !selected {
+		return false
+	}
+	return !slices.ContainsFunc(n.Taints, func(taint corev1.Taint) bool {
+		// The controller adds tolerations for the node's own conditions.
+		if taint.Effect == corev1.TaintEffectPreferNoSchedule || (strings.HasPrefix(taint.Key, "node.kubernetes.io/") && taint.Key != corev1.TaintNodeOutOfService) {
+			return false
+		}
+		return !slices.ContainsFunc(placement.Tolerations, func(toleration corev1.Toleration) bool {
+			return toleration.ToleratesTaint(klog.Background(), &taint, true)
+		})
+	})
+}
+
+func workloadTarget(n *state.Node, workload *state.Workload) finding.Target {
+	target := n.TargetObject(workload.Namespace, workload.Name)
+	target.Kind, target.Selector = workload.Kind, workload.Selector
+	return target
+}

@@ -1,0 +1,11 @@
+// Package network checks the pod network: CNI agents, sandboxes, kube-proxy and CoreDNS.
+package network
+
+import "github.com/taloshealthexporter/talos-health-exporter/internal/check"
+
+// Checks lists them, likely root causes first.
+var Checks = []*check.Check{
+	agentCheck,
+	sandboxCheck,
+	addonCheck,
+}

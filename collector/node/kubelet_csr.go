@@ -1,0 +1,68 @@
+package node
+
+import (
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var kubeletCSRCheck = &check.Check{
+	Collector: "node",
+	Needs:     []state.Input{state.Nodes, state.ServingCSRs},
+	Uses:      []state.Input{state.Machines},
+	Gauges:    []*metric.Desc{kubeletCSRPending},
+	Problems:  []*check.Problem{KubeletCSRPending},
+	Judge:     judgeServingCSRs,
+}
+
+var kubeletCSRPending = metric.Gauge("kubelet_csr_pending", "1, only while the kubelet's latest request for a serving certificate has waited over five minutes.", "node")
+
+var KubeletCSRPending = &check.Problem{
+	ID:     "kubelet_csr_pending",
+	Title:  "A kubelet's serving certificate is not approved",
+	Impact: "Logs, exec and resource metrics fail on that node, now or when its last certificate expires.",
+	Steps:  approveServingCSRs,
+	Causes: []finding.CauseEntry{{Cause: cause.KubeletServingCert, Meaning: "Serving-certificate rotation is on, and nothing approves the requests."}},
+}
+
+const (
+	// csrApprovalLimit is far more than any approver needs.
+	csrApprovalLimit = 5 * time.Minute
+	// csrAbandoned is twice as long as a kubelet waits before it asks again.
+	csrAbandoned = 30 * time.Minute
+)
+
+// judgeServingCSRs looks only at requests since a node's last settled one: a
+// kubelet that waits asks again every 15 minutes, and leaves the old ones pending.
+// Those are kept for a day and a settled one for an hour, so it must still be asking.
+func judgeServingCSRs(c *state.Cluster, r *check.Result) {
+	settled, asking := map[string]time.Time{}, map[string]bool{}
+	for _, csr := range c.Kube.ServingCSRs.Data {
+		asking[csr.Node] = asking[csr.Node] || c.Now.Sub(csr.Created) < csrAbandoned
+		if !csr.Pending && csr.Created.After(settled[csr.Node]) {
+			settled[csr.Node] = csr.Created
+		}
+	}
+	oldest := map[string]*state.ServingCSR{}
+	for _, csr := range c.Kube.ServingCSRs.Data {
+		if csr.Pending && csr.Created.After(settled[csr.Node]) && (oldest[csr.Node] == nil || csr.Created.Before(oldest[csr.Node].Created)) {
+			oldest[csr.Node] = csr
+		}
+	}
+	for _, n := range c.Nodes {
+		csr := oldest[n.Name]
+		if csr == nil || !asking[n.Name] || c.Now.Sub(csr.Created) < csrApprovalLimit {
+			continue
+		}
+		if !n.HasDiagnostic(state.KubeletCSRDiagnostic) {
+			r.Set(kubeletCSRPending, 1, n.Name)
+		}
+		r.Report(KubeletCSRPending, finding.Labels{Cause: cause.KubeletServingCert, Node: n.Name, Subject: state.KubeletService},
+			n.Target(), csr.Created, "request "+csr.Name+" is pending").
+			CoveredBy(finding.Labels{Problem: DiagnosticRaised.ID, Subject: state.KubeletCSRDiagnostic, Node: n.Name})
+	}
+}

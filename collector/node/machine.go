@@ -1,0 +1,78 @@
+package node
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var machineCheck = &check.Check{
+	Collector: "machine",
+	Needs:     []state.Input{state.Machines},
+	Uses:      []state.Input{state.Nodes, state.Services, state.StaticPods, state.MirrorPods},
+	Gauges:    []*metric.Desc{machineStage, machineBoot, machineConditionUnmet},
+	Problems:  []*check.Problem{MachineNotReady},
+	Judge:     judgeMachines,
+}
+
+var (
+	machineStage          = metric.Gauge("machine_stage", "1 for the machine's stage, such as running.", "node", "stage")
+	machineBoot           = metric.Gauge("machine_boot_timestamp_seconds", "When the machine booted.", "node")
+	machineConditionUnmet = metric.Gauge("machine_condition_unmet", "1, only while a condition for the machine's readiness is unmet: time, network, services, staticPods or nodeReady.", "node", "condition")
+)
+
+var MachineNotReady = &check.Problem{
+	ID:     "machine_not_ready",
+	Title:  "A machine is not ready",
+	Impact: "Talos holds back whatever waits for the unmet condition.",
+	Steps:  []finding.Step{readMachineStatus, {"Read its recent messages.", "talosctl -n {address} dmesg | tail -n 50"}},
+}
+
+var readMachineStatus = finding.Step{"See what {node} is waiting for.", "talosctl -n {address} get machinestatus -o yaml"}
+
+func judgeMachines(c *state.Cluster, r *check.Result) {
+	for _, n := range r.Reachable(c.Nodes) {
+		if !r.Readable(n, "machine status", n.Talos.Machine.Err()) {
+			continue
+		}
+		machine := n.Talos.Machine.Data
+		r.Set(machineStage, 1, n.Name, strings.ReplaceAll(machine.Stage, " ", "_"))
+		r.SetTime(machineBoot, machine.Booted, n.Name)
+		for _, condition := range machine.Unmet {
+			r.Set(machineConditionUnmet, 1, n.Name, condition.Name)
+			if cover, confirmed := confirm(c, n, condition.Name); confirmed && !n.InTransition() {
+				r.Report(MachineNotReady, finding.Labels{Node: n.Name, Subject: condition.Name}, n.Target(), check.NoStart, condition.Reason).CoveredBy(cover...)
+			}
+		}
+	}
+}
+
+// confirm holds a condition to the thing that it sums up, which is newer and
+// heeds what is ignored. It returns the findings that would say more.
+func confirm(c *state.Cluster, n *state.Node, condition string) (cover []finding.Labels, confirmed bool) {
+	on := func(problem finding.Problem) finding.Labels { return finding.Labels{Problem: problem, Node: n.Name} }
+	switch condition {
+	case "time":
+		return nil, false
+	case "services":
+		return []finding.Labels{on(ServiceUnhealthy.ID), on("etcd_member_unhealthy"), on("etcd_node_without_member"), on("etcd_learner"), {Problem: "etcd_quorum_lost"}},
+			slices.ContainsFunc(n.Talos.Services.Current(), func(service state.Service) bool {
+				return slices.Contains(essentialServices, service.ID) && !c.Config.Ignore.Services.Match(service.ID) && !running.Service(service).OK
+			})
+	case "staticPods":
+		return []finding.Labels{on("static_pod_not_running")}, slices.ContainsFunc(c.StaticPodsOf(n), func(pod *state.NodePod) bool {
+			run, known := running.StaticPod(pod)
+			return known && !run.OK && !pod.Orphaned
+		})
+	case "nodeReady":
+		if c.Kube != nil {
+			return []finding.Labels{on(NodeNotReady.ID)}, n.KubeFresh && !n.Ready()
+		}
+	}
+	return nil, true
+}

@@ -1,0 +1,88 @@
+package node
+
+import (
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var maintenanceCheck = &check.Check{
+	Collector: "node",
+	Wants:     []state.Input{state.Nodes, state.Machines},
+	Gauges:    []*metric.Desc{nodeMaintenance},
+	Problems:  []*check.Problem{NodeInMaintenance},
+	Judge:     judgeMaintenance,
+}
+
+var nodeMaintenance = metric.Gauge("node_maintenance_start_timestamp_seconds", "When the node's maintenance began, only while it lasts. The reason is cordoned, booting, upgrading, rebooting, shutting_down or reinstalling.", "node", "reason")
+
+const (
+	booting      finding.Cause = "booting"
+	upgrading    finding.Cause = "upgrading"
+	rebooting    finding.Cause = "rebooting"
+	shuttingDown finding.Cause = "shutting_down"
+	reinstalling finding.Cause = "reinstalling"
+	cordoned     finding.Cause = "cordoned"
+)
+
+var NodeInMaintenance = &check.Problem{
+	ID:     "node_in_maintenance",
+	Title:  "A node is in maintenance",
+	Impact: "It takes no new pods. This is expected during a reboot or an upgrade, and a fault if it lasts.",
+	Steps:  []finding.Step{readMachineStatus, {"Follow its progress.", "talosctl -n {address} dmesg | tail -n 50"}},
+	Causes: []finding.CauseEntry{
+		{Cause: booting, Meaning: "Talos has not finished booting."},
+		{Cause: upgrading, Meaning: "Talos is being upgraded."},
+		{Cause: rebooting, Meaning: "The machine is rebooting."},
+		{Cause: shuttingDown, Meaning: "The machine is shutting down."},
+		{Cause: reinstalling, Meaning: "The machine is being reset or installed, or waits for a configuration."},
+		{Cause: cordoned, Meaning: "The Node is cordoned.", Steps: []finding.Step{
+			{"See who cordoned it.", "kubectl get node {node} --show-managed-fields -o yaml | grep -A12 f:unschedulable"},
+			{Say: "When the work is done: kubectl uncordon {node}"},
+		}},
+	},
+}
+
+var maintenanceStages = map[string]finding.Cause{
+	"booting": booting, "upgrading": upgrading, "rebooting": rebooting, "shutting down": shuttingDown,
+	"installing": reinstalling, "maintenance": reinstalling, "resetting": reinstalling,
+}
+
+func judgeMaintenance(c *state.Cluster, r *check.Result) {
+	for _, n := range c.Nodes {
+		judgeNodeMaintenance(r, n)
+	}
+}
+
+func judgeNodeMaintenance(r *check.Result, n *state.Node) {
+	about := finding.Labels{Node: n.Name}
+	reported := false
+	// The last stage seen stands while the node is away: that is what a reboot
+	// looks like.
+	if n.APIDUp || n.APIDDown {
+		machine := n.Talos.Machine.Data
+		if reason, found := maintenanceStages[machine.Stage]; found {
+			r.SetTime(nodeMaintenance, machine.StageSince, n.Name, string(reason))
+			if n.InTransition() {
+				about.Cause, reported = reason, true
+				r.Report(NodeInMaintenance, about, n.Target(), machine.StageSince, append([]string{"its stage is " + machine.Stage}, describeUnmet(machine.Unmet)...)...)
+			}
+		}
+	}
+	if n.KubeFresh && n.Kube.Cordoned {
+		r.SetTime(nodeMaintenance, n.Kube.CordonedSince, n.Name, string(cordoned))
+		if !reported {
+			about.Cause = cordoned
+			r.Report(NodeInMaintenance, about, n.Target(), n.Kube.CordonedSince, "the Node is unschedulable")
+		}
+	}
+}
+
+func describeUnmet(conditions []state.Condition) []string {
+	var lines []string
+	for _, condition := range conditions {
+		lines = append(lines, "waiting for "+condition.Name+": "+condition.Reason)
+	}
+	return lines
+}

@@ -1,0 +1,39 @@
+package node
+
+import (
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var registrationCheck = &check.Check{
+	Collector: "node",
+	Needs:     []state.Input{state.Nodes},
+	Wants:     []state.Input{state.Machines},
+	Gauges:    []*metric.Desc{nodeUnregistered},
+	Problems:  []*check.Problem{NodeUnregistered},
+	Judge:     judgeRegistration,
+}
+
+var nodeUnregistered = metric.Gauge("node_unregistered", "1, only while a running Talos node has no Kubernetes Node.", "node")
+
+var NodeUnregistered = &check.Problem{
+	ID:     "node_unregistered",
+	Title:  "A Talos node is not in Kubernetes",
+	Impact: "It runs no workloads.",
+	Steps: []finding.Step{
+		readKubeletLog[0],
+		{"A pending request from the node means that bootstrap RBAC or the controller manager is broken.", "kubectl get csr"},
+		{Say: "If its Node was deleted, restart the kubelet on {node} to register it again."},
+	},
+}
+
+func judgeRegistration(c *state.Cluster, r *check.Result) {
+	for _, n := range c.Nodes {
+		if n.Kube == nil && n.APIDUp && n.Talos.Named && !n.Talos.SkipsRegistration && !n.InTransition() {
+			r.Set(nodeUnregistered, 1, n.Name)
+			r.Report(NodeUnregistered, finding.Labels{Node: n.Name, Subject: n.Name}, n.Target(), check.NoStart, "Talos runs on "+n.Address()+", and Kubernetes has no Node of that name")
+		}
+	}
+}

@@ -1,0 +1,71 @@
+package node
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var serviceCheck = &check.Check{
+	Collector: "apid",
+	Needs:     []state.Input{state.Services},
+	Gauges:    []*metric.Desc{serviceHealthy, serviceState},
+	Problems:  []*check.Problem{ServiceUnhealthy},
+	Judge:     judgeServices,
+}
+
+var (
+	serviceHealthy = metric.Gauge("service_healthy", "1 when the Talos service runs and is not unhealthy. Absent for an optional service that has finished or was skipped.", "node", "talos_service")
+	serviceState   = metric.Gauge("service_state", "1 for the state of a Talos service, only while that is not running.", "node", "talos_service", "state")
+)
+
+var ServiceUnhealthy = &check.Problem{
+	ID:     "service_unhealthy",
+	Title:  "A Talos service is unhealthy",
+	Impact: "Whatever depends on the service is down on that node.",
+	Steps: []finding.Step{
+		{"See what the service last did on {node}.", "talosctl -n {address} service {name}"},
+		{"Read its log.", "talosctl -n {address} logs {name} --tail 50"},
+	},
+	Causes: []finding.CauseEntry{running.ServiceNotRunning, running.HealthCheckFailing},
+}
+
+// essentialServices must run for as long as the machine does. Others, such as
+// extensions, may do their work and finish.
+var essentialServices = []string{"apid", "containerd", "cri", state.EtcdService, state.KubeletService, "machined", "trustd"}
+
+func judgeServices(c *state.Cluster, r *check.Result) {
+	for _, n := range r.Reachable(c.Nodes) {
+		r.Readable(n, "services", n.Talos.Services.Err())
+		for _, service := range n.Talos.Services.Current() {
+			if !c.Config.Ignore.Services.Match(service.ID) {
+				judgeService(r, n, service)
+			}
+		}
+	}
+}
+
+func judgeService(r *check.Result, n *state.Node, service state.Service) {
+	if service.State != state.ServiceRunning {
+		r.Set(serviceState, 1, n.Name, service.ID, strings.ToLower(service.State))
+	}
+	if (service.State == "Finished" || service.State == "Skipped") && !slices.Contains(essentialServices, service.ID) {
+		return
+	}
+	run := running.Service(service)
+	r.SetBool(serviceHealthy, run.OK, n.Name, service.ID)
+	if run.OK {
+		return
+	}
+	f := r.Report(ServiceUnhealthy, finding.Labels{Cause: run.Cause, Node: n.Name, Subject: service.ID},
+		n.TargetObject("", service.ID), run.Since, run.Evidence)
+	if service.ID == state.EtcdService {
+		f.CoveredBy(finding.Labels{Problem: "etcd_quorum_lost"}, finding.Labels{Problem: "etcd_member_unhealthy", Node: n.Name},
+			finding.Labels{Problem: "etcd_node_without_member", Node: n.Name}, finding.Labels{Problem: "etcd_learner", Node: n.Name})
+	}
+}

@@ -1,0 +1,232 @@
+// Package rbac checks the roles, bindings and ServiceAccounts that a cluster relies on.
+package rbac
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/auth/rbac/validation"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/stock"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+// Checks lists the one check.
+var Checks = []*check.Check{rbacCheck}
+
+var rbacCheck = &check.Check{
+	Collector: "rbac",
+	Needs:     []state.Input{state.RBAC},
+	Wants:     []state.Input{state.Nodes, state.Workloads, state.Kubeadm, state.MirrorPods, state.Manifests},
+	Uses:      []state.Input{state.Services, state.StaticPods},
+	Gauges:    []*metric.Desc{rbacObjectMissing, rbacObjectBroken, rbacObjectHarmless},
+	Problems:  []*check.Problem{ObjectMissing, RulesMissing, SubjectMissing, RoleRefBroken},
+	Judge:     judgeRBAC,
+}
+
+var (
+	rbacLabels         = []string{"kind", "object_namespace", "name"}
+	rbacObjectMissing  = metric.Gauge("rbac_object_missing", "For each expected RBAC object, 1 when it does not exist.", rbacLabels...)
+	rbacObjectBroken   = metric.Gauge("rbac_object_broken", "1, only while an RBAC object exists and lacks rules, a subject or its role.", rbacLabels...)
+	rbacObjectHarmless = metric.Gauge("rbac_object_harmless", "1, only while a missing or broken RBAC object does no known harm, as when another grant covers it.", rbacLabels...)
+)
+
+const (
+	modified           finding.Cause = "modified"
+	controlPlaneBehind finding.Cause = "control_plane_behind"
+	behindManifest     finding.Cause = "behind_manifest"
+)
+
+var ObjectMissing = &check.Problem{
+	ID:     "rbac_object_missing",
+	Title:  "An RBAC object is missing",
+	Impact: "The component that relies on it is refused by the API server, often not until its next restart.",
+	Steps:  applyFromFinding,
+	Causes: []finding.CauseEntry{
+		{Cause: cause.NotFound, Meaning: "It was deleted, or never created."},
+		{Cause: controlPlaneBehind, Meaning: "A worker runs a Talos version that needs it, and no control-plane node is new enough to create it."},
+	},
+}
+
+var RulesMissing = &check.Problem{
+	ID:     "rbac_rules_missing",
+	Title:  "A role lacks rules",
+	Impact: "The component that relies on it is refused those requests.",
+	Steps:  applyFromFinding,
+	Causes: []finding.CauseEntry{
+		changed,
+		{Cause: behindManifest, Meaning: "Talos has a newer manifest for it, which only upgrade-k8s applies. What runs now does not need the new rules."},
+	},
+}
+
+var SubjectMissing = &check.Problem{
+	ID:     "rbac_subject_missing",
+	Title:  "A binding has lost a subject",
+	Impact: "That user, group or ServiceAccount no longer has the role.",
+	Steps:  applyFromFinding,
+	Causes: []finding.CauseEntry{changed},
+}
+
+var RoleRefBroken = &check.Problem{
+	ID:     "rbac_role_ref_broken",
+	Title:  "A binding does not lead to its role",
+	Impact: "Its subjects do not get the permissions that it was made to give.",
+	Steps: []finding.Step{
+		{"See what it refers to.", "kubectl -n {namespace} get {kind} {name} -o wide"},
+		{Say: "Restore that role from whatever installed it. If that was removed on purpose, delete the binding too."},
+	},
+	Causes: []finding.CauseEntry{{Cause: cause.NotFound, Meaning: "The role that it refers to does not exist."}, changed},
+}
+
+var (
+	applyFromFinding = []finding.Step{{"The finding holds the manifest that fixes it.", "talos-health-exporter check"}}
+	changed          = finding.CauseEntry{Cause: modified, Meaning: "The object no longer says what it was made with."}
+)
+
+// rbacFault is what is wrong with one object.
+type rbacFault struct {
+	problem  *check.Problem
+	cause    finding.Cause
+	evidence []string
+	// harmless lowers it to info.
+	harmless bool
+}
+
+// rbacJudge compares live objects with expected ones.
+type rbacJudge struct {
+	live     map[state.RBACKey]*state.RBACObject
+	expected *expectations
+}
+
+func judgeRBAC(c *state.Cluster, r *check.Result) {
+	j := rbacJudge{live: c.Kube.RBAC.Data, expected: expectedRBAC(c, r)}
+	ignored := func(key state.RBACKey) bool {
+		return len(c.Config.Ignore.RBAC) > 0 && (c.Config.Ignore.RBAC.Match(key.Name) || c.Config.Ignore.RBAC.Match(refOf(key)))
+	}
+	for _, expected := range j.expected.list {
+		if ignored(expected.RBACKey) {
+			continue
+		}
+		r.SetBool(rbacObjectMissing, j.live[expected.RBACKey] == nil, expected.Kind, expected.Namespace, expected.Name)
+		if fault := j.judge(expected); fault != nil {
+			if fault.problem == ObjectMissing && expected.Name == stock.TalosNodes[0].Name && newestTalos(c.ControlPlanes) < talosNodesMinor {
+				fault.cause = controlPlaneBehind
+			}
+			reportRBAC(r, expected.RBACKey, fault, rbacFix(c, expected, fault))
+		}
+	}
+
+	// Uninstalled software often leaves bindings behind, so those that nobody
+	// vouches for are only worth a note, and only where the cluster's own live.
+	for key, binding := range j.live {
+		if isBinding(binding) && j.expected.byKey[key] == nil && (key.Namespace == "" || key.Namespace == metav1.NamespaceSystem) && !ignored(key) {
+			if fault := j.judgeRoleRef(binding); fault != nil {
+				fault.harmless = !binding.Stock
+				reportRBAC(r, key, fault, fault.problem.Fix(fault.cause, rbacTarget(key)))
+			}
+		}
+	}
+}
+
+func reportRBAC(r *check.Result, key state.RBACKey, fault *rbacFault, fix string) {
+	about := finding.Labels{Cause: fault.cause, Subject: refOf(key)}
+	if fault.problem != ObjectMissing {
+		r.Set(rbacObjectBroken, 1, key.Kind, key.Namespace, key.Name)
+	}
+	if fault.harmless {
+		r.Set(rbacObjectHarmless, 1, key.Kind, key.Namespace, key.Name)
+		about.Severity = finding.Info
+	}
+	r.Report(fault.problem, about, finding.Target{}, check.NoStart, fault.evidence...).Fix = fix
+}
+
+func (j rbacJudge) judge(expected *expectation) *rbacFault {
+	live := j.live[expected.RBACKey]
+	var fault *rbacFault
+	switch {
+	case live == nil:
+		fault = &rbacFault{problem: ObjectMissing, cause: cause.NotFound, evidence: []string{"it does not exist; " + string(expected.origin)}}
+	case isBinding(live):
+		fault = j.judgeBinding(expected, live)
+	default:
+		fault = judgeRules(expected, live)
+	}
+	if fault == nil || fault.harmless {
+		return fault
+	}
+	// A chart may since have taken over what an inline manifest installed.
+	if expected.origin == fromExtraManifest && fault.cause == modified {
+		fault.harmless = true
+	} else if j.grantedAnyway(expected) {
+		fault.harmless = true
+		fault.evidence = append(fault.evidence, "other bindings give its subjects the same permissions")
+	}
+	return fault
+}
+
+func (j rbacJudge) judgeBinding(expected *expectation, live *state.RBACObject) *rbacFault {
+	if expected.RoleRef.Name != "" && roleOf(live) != roleOf(expected.RBACObject) {
+		return &rbacFault{problem: RoleRefBroken, cause: modified, evidence: []string{
+			fmt.Sprintf("it refers to %s, not %s", refOf(roleOf(live)), refOf(roleOf(expected.RBACObject))),
+		}}
+	}
+	var lost []string
+	for _, subject := range expected.Subjects {
+		if !slices.ContainsFunc(live.Subjects, func(has rbacv1.Subject) bool { return identity(has, live) == identity(subject, live) }) {
+			lost = append(lost, "it lacks "+finding.ObjectRef(subject.Kind, subject.Namespace, subject.Name))
+		}
+	}
+	if len(lost) > 0 {
+		return &rbacFault{problem: SubjectMissing, cause: modified, evidence: lost}
+	}
+	return j.judgeRoleRef(live)
+}
+
+// judgeRoleRef leaves an expected role to its own finding. A binding with no
+// subjects, as system:node is by design, grants nothing either way.
+func (j rbacJudge) judgeRoleRef(binding *state.RBACObject) *rbacFault {
+	role := roleOf(binding)
+	if j.live[role] != nil || j.expected.byKey[role] != nil || len(binding.Subjects) == 0 {
+		return nil
+	}
+	return &rbacFault{problem: RoleRefBroken, cause: cause.NotFound, evidence: []string{refOf(role) + " does not exist"}}
+}
+
+// oldestRules are those of Talos's roles in the oldest form that still works.
+var oldestRules = slices.Concat(stock.Flannel, stock.CoreDNS, stock.TalosNodes)
+
+func judgeRules(expected *expectation, live *state.RBACObject) *rbacFault {
+	covered, lacking := validation.Covers(live.Rules, expected.Rules)
+	if covered {
+		return nil
+	}
+	var permissions []string
+	for _, lacks := range lacking {
+		permissions = append(permissions, describePermission(lacks))
+	}
+	const namedPermissions = 8
+	fault := &rbacFault{problem: RulesMissing, cause: modified, evidence: []string{"it does not allow: " + check.ListSome(permissions, len(permissions), namedPermissions)}}
+	for _, oldest := range oldestRules {
+		if expected.origin == fromTalos && oldest.RBACKey == live.RBACKey {
+			if fault.harmless, _ = validation.Covers(live.Rules, oldest.Rules); fault.harmless {
+				fault.cause = behindManifest
+			}
+		}
+	}
+	return fault
+}
+
+// describePermission words a rule that validation.Covers has broken down to one
+// verb on one thing.
+func describePermission(rule rbacv1.PolicyRule) string {
+	resource := strings.Trim(strings.Join(slices.Concat(rule.Resources, rule.APIGroups), "."), ".")
+	return strings.Join(slices.Concat(rule.Verbs, []string{cmp.Or(resource, strings.Join(rule.NonResourceURLs, ""))}, rule.ResourceNames), " ")
+}

@@ -1,0 +1,146 @@
+package staticpod
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var mirrorCheck = &check.Check{
+	Collector: "mirror_pod",
+	Needs:     []state.Input{state.Nodes, state.MirrorPods},
+	Wants:     []state.Input{state.Kubeadm, state.StaticPods, state.Services, state.Machines},
+	Uses:      []state.Input{state.Policies, state.Webhooks, state.Manifests},
+	Gauges:    []*metric.Desc{mirrorPodMismatch, mirrorPodOrphaned},
+	Problems:  []*check.Problem{MirrorPodMissing, MirrorPodStale, MirrorPodOrphaned},
+	Judge:     judgeMirrors,
+}
+
+var (
+	mirrorPodMismatch = metric.Gauge("mirror_pod_mismatch", "Whether a static pod that should run has no mirror pod, or an outdated one.", staticPodLabels...)
+	mirrorPodOrphaned = metric.Gauge("mirror_pod_orphaned", "1, only while a mirror pod has no static pod in Talos.", staticPodLabels...)
+)
+
+var MirrorPodMissing = &check.Problem{
+	ID:     "mirror_pod_missing",
+	Title:  "A static pod has no mirror pod",
+	Impact: "The pod may run well, but Kubernetes cannot see it: health checks count too few, and Kubernetes upgrades stall.",
+	Steps:  readMirrorLog,
+	Family: cause.MirrorMessage,
+}
+
+var MirrorPodStale = &check.Problem{
+	ID:     "mirror_pod_stale",
+	Title:  "A mirror pod is out of date",
+	Impact: "Kubernetes shows an older pod than the node was told to run, and a Kubernetes upgrade waits for the new one.",
+	Steps:  append(readMirrorLog[:2:2], finding.Step{Say: "If it has nothing to say, it never took up the change. Check that the kubelet is healthy."}),
+	Causes: []finding.CauseEntry{staticPodInvalid},
+	Family: cause.MirrorMessage,
+}
+
+var MirrorPodOrphaned = &check.Problem{
+	ID:     "mirror_pod_orphaned",
+	Title:  "A mirror pod has no static pod",
+	Impact: "Kubernetes shows a pod that the node is not meant to run.",
+	Steps:  []finding.Step{readMirrorLog[0], deleteMirror},
+	Causes: []finding.CauseEntry{staticPodInvalid},
+}
+
+var (
+	readMirrorLog = []finding.Step{
+		{"See what the kubelet on {node} says about it.", "talosctl -n {address} logs kubelet | grep -i 'mirror pod' | tail -n 5"},
+		{"See what the kubelet on {node} says about it.", "ssh {address} sudo journalctl -u kubelet --no-pager | grep -i 'mirror pod' | tail -n 5"},
+	}
+	deleteMirror = finding.Step{
+		"Deleting a mirror pod never stops its containers.",
+		"kubectl -n {namespace} delete pod {name} --wait=false",
+	}
+)
+
+func judgeMirrors(c *state.Cluster, r *check.Result) {
+	predictor := sync.OnceValue(func() *predictor { return newPredictor(c) })
+	for _, pod := range mirroredPods(c, r) {
+		if pod.Orphaned {
+			reportOrphan(r, pod)
+			continue
+		}
+		difference := staleness(pod)
+		r.SetBool(mirrorPodMismatch, pod.Mirror == nil || difference != "", series(pod)...)
+		switch {
+		case difference != "":
+			reportStale(r, pod, difference)
+		case pod.Mirror == nil && !pod.NeverStarted():
+			reportMissing(r, pod, predictor().predict(pod))
+		}
+	}
+}
+
+func reportMissing(r *check.Result, pod *state.NodePod, prediction prediction) {
+	evidence := []string{fmt.Sprintf("Kubernetes has no pod %s/%s", pod.Namespace, pod.MirrorName())}
+	if run, known := running.StaticPod(pod); known && run.OK {
+		evidence[0] += ", although Talos shows it running"
+	}
+	blame := prediction.blame(loggedRefusal(r, pod))
+	f := r.Report(MirrorPodMissing, about(pod, blame.cause), pod.Target(), check.NoStart, append(evidence, blame.evidence...)...)
+	if blame.refusal != nil {
+		blameCulprit(f, *blame.refusal, pod)
+	}
+}
+
+func reportStale(r *check.Result, pod *state.NodePod, staleness string) {
+	why, evidence := finding.Unknown, []string{staleness}
+	if rejection := rejectedPodList(r, pod.Node); rejection != nil {
+		why, evidence = cause.StaticPodInvalid, append(evidence, "kubelet: "+rejection.Message)
+	} else if logged := loggedRefusal(r, pod); logged != nil {
+		why, evidence = logged.Cause, append(evidence, "kubelet: "+logged.Message)
+	}
+	r.Report(MirrorPodStale, about(pod, why), pod.Target(), check.NoStart, evidence...)
+}
+
+func reportOrphan(r *check.Result, pod *state.NodePod) {
+	r.Set(mirrorPodOrphaned, 1, series(pod)...)
+	why, evidence := finding.Unknown, []string{fmt.Sprintf("Talos has no static pod for %s/%s", pod.Namespace, pod.MirrorName())}
+	// A rejected list shows as a pod that never started; without one, the
+	// rejection in the log may be that of the very pod that was removed.
+	rejection := rejectedPodList(r, pod.Node)
+	if rejection != nil && slices.ContainsFunc(pod.Node.Talos.StaticPods.Data, state.StaticPod.NeverStarted) {
+		why, evidence = cause.StaticPodInvalid, append(evidence, "kubelet: "+rejection.Message)
+	}
+	r.Report(MirrorPodOrphaned, about(pod, why), pod.Target(), check.NoStart, evidence...)
+}
+
+func loggedRefusal(r *check.Result, p *state.NodePod) *state.LoggedFailure {
+	if logged, found := r.KubeletLog(p.Node).MirrorRefusals[state.PodKey{Namespace: p.Namespace, Name: p.MirrorName()}]; found {
+		return &logged
+	}
+	return nil
+}
+
+// staleness says how the mirror differs from the static pod, if it does. Only
+// Talos's own annotations are compared: admission may rewrite anything else.
+func staleness(p *state.NodePod) string {
+	switch {
+	case p.Mirror == nil:
+		return ""
+	case p.Mirror.Deleting:
+		return "the old mirror pod is still being deleted"
+	case p.Wanted == nil:
+		return ""
+	}
+	wanted := p.Wanted.Pod.Annotations
+	for _, key := range slices.Sorted(maps.Keys(wanted)) {
+		if has := p.Mirror.Pod.Annotations[key]; strings.HasPrefix(key, "talos.dev/") && has != wanted[key] {
+			return fmt.Sprintf("%s is %q in Talos and %q in the mirror pod", key, wanted[key], has)
+		}
+	}
+	return ""
+}

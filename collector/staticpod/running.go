@@ -1,0 +1,98 @@
+package staticpod
+
+import (
+	"slices"
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var runningCheck = &check.Check{
+	Collector: "mirror_pod",
+	Wants:     []state.Input{state.StaticPods, state.Services, state.Machines, state.Nodes, state.MirrorPods},
+	Uses:      []state.Input{state.Kubeadm},
+	Gauges:    []*metric.Desc{staticPodRunning},
+	Problems:  []*check.Problem{StaticPodNotRunning},
+	Judge:     judgeStaticPods,
+}
+
+var (
+	staticPodLabels  = []string{"node", "object_namespace", "static_pod"}
+	staticPodRunning = metric.Gauge("static_pod_running", "1 when the static pod runs and is ready. Absent when neither Talos nor a mirror pod tells.", staticPodLabels...)
+)
+
+var StaticPodNotRunning = &check.Problem{
+	ID:     "static_pod_not_running",
+	Title:  "A static pod is not running",
+	Impact: "That component is down on the node.",
+	Steps:  readStaticPodLog,
+	Causes: []finding.CauseEntry{
+		staticPodInvalid, running.CrashLoop, running.ImagePull, running.NotReady,
+		{Cause: cause.NotRendered, Meaning: "Talos has not given the pod to the kubelet, although etcd is healthy on the node.", Steps: []finding.Step{
+			{"Look for the controller that fails on {node}.", "talosctl -n {address} logs controller-runtime | grep ERROR | tail"},
+		}},
+	},
+}
+
+var (
+	staticPodInvalid = finding.CauseEntry{
+		Cause:   cause.StaticPodInvalid,
+		Meaning: "One static pod fails validation, so the kubelet rejects the whole list: no change to any static pod on the node takes effect.",
+		Steps: []finding.Step{
+			{"See which field the kubelet on {node} rejects.", "talosctl -n {address} logs kubelet | grep 'Failed to read pods from URL' | tail -n 1"},
+			{Say: "Correct or remove that pod under machine.pods. Do not reboot {node} first: none of its static pods would start again."},
+		},
+	}
+	readStaticPodLog = []finding.Step{
+		{"Find its container on {node}, then read the log with talosctl logs -k.", "talosctl -n {address} containers -k | grep {name}"},
+		{"If its mirror pod is there, this shows its state and its log.", "kubectl -n {namespace} describe pod {name}"},
+		{Run: "kubectl -n {namespace} logs {name} --tail 50"},
+	}
+)
+
+func judgeStaticPods(c *state.Cluster, r *check.Result) {
+	if c.Kube == nil {
+		r.Skip("", "mirror pods: "+check.NoKubernetes)
+	}
+	for _, pod := range settledPods(c, r) {
+		if !pod.Orphaned {
+			judgeRunning(r, pod)
+		}
+	}
+}
+
+func judgeRunning(r *check.Result, pod *state.NodePod) {
+	run, known := running.StaticPod(pod)
+	if !known {
+		return
+	}
+	r.SetBool(staticPodRunning, run.OK, series(pod)...)
+	if run.OK {
+		return
+	}
+	if pod.NeverStarted() {
+		if rejection := rejectedPodList(r, pod.Node); rejection != nil {
+			run.Cause, run.Evidence = cause.StaticPodInvalid, "kubelet: "+rejection.Message
+		}
+	}
+	r.Report(StaticPodNotRunning, about(pod, run.Cause), pod.Target(), run.Since, run.Evidence)
+}
+
+// rejectedPodList returns the kubelet's refusal of the present list of static
+// pods. It logs one at each change of the list, so an older one is about a list
+// that has been replaced.
+func rejectedPodList(r *check.Result, n *state.Node) *state.LoggedFailure {
+	const clockSlack = 2 * time.Second
+	rejection := r.KubeletLog(n).RejectedPodList
+	if rejection == nil || slices.ContainsFunc(n.Talos.StaticPods.Data, func(pod state.StaticPod) bool {
+		return pod.Updated.After(rejection.At.Add(clockSlack))
+	}) {
+		return nil
+	}
+	return rejection
+}

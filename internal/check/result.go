@@ -1,0 +1,148 @@
+package check
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+// Result is what one check made of the cluster.
+type Result struct {
+	Check *Check
+	// Skipped is set when a source that it needs is not configured, and Blind
+	// when one of its inputs cannot be read, or it panicked.
+	Skipped, Blind bool
+	// Panic is the stack of a check that panicked.
+	Panic     string
+	Duration  time.Duration
+	Samples   []Sample
+	Findings  []finding.Finding
+	Unchecked []finding.Unchecked
+	// WantLogs names the nodes whose kubelet log could give a cause.
+	WantLogs []string
+	// Health holds the verdicts of talosctl health.
+	Health []Health
+}
+
+// Sample is one value of a metric.
+type Sample struct {
+	Desc   *metric.Desc
+	Labels []string
+	Value  float64
+}
+
+// Set gives a gauge a value.
+func (r *Result) Set(desc *metric.Desc, value float64, labels ...string) {
+	if len(r.Samples) == cap(r.Samples) {
+		// append grows a long slice by a quarter, which leaves four times as much garbage.
+		r.Samples = slices.Grow(r.Samples, len(r.Samples)+1)
+	}
+	r.Samples = append(r.Samples, Sample{Desc: desc, Labels: labels, Value: value})
+}
+
+// SetBool sets a gauge to 1 or 0.
+func (r *Result) SetBool(desc *metric.Desc, value bool, labels ...string) {
+	r.Set(desc, metric.OneIf(value), labels...)
+}
+
+// SetTime sets a gauge to a time, if that is known.
+func (r *Result) SetTime(desc *metric.Desc, at time.Time, labels ...string) {
+	if !at.IsZero() {
+		r.Set(desc, float64(at.Unix()), labels...)
+	}
+}
+
+// NoStart is the since of a finding whose source does not say when it began.
+var NoStart time.Time
+
+// Report adds a finding with the problem's fix for target, and returns it for
+// the caller to add to. Unless said otherwise it is a warning of unknown cause.
+func (r *Result) Report(problem *Problem, l finding.Labels, target finding.Target, since time.Time, evidence ...string) *finding.Finding {
+	l.Problem, l.Cause, l.Severity = problem.ID, cmp.Or(l.Cause, finding.Unknown), cmp.Or(l.Severity, finding.Warning)
+	r.Findings = append(r.Findings, finding.Finding{Labels: l, Count: 1, Since: since, Evidence: evidence, Fix: problem.Fix(l.Cause, target)})
+	return &r.Findings[len(r.Findings)-1]
+}
+
+// KubeletLog asks for the kubelet's log of a node, and returns what has been read.
+func (r *Result) KubeletLog(n *state.Node) state.KubeletLog {
+	if !n.APIDUp {
+		return state.KubeletLog{}
+	}
+	if len(r.WantLogs) == 0 || r.WantLogs[len(r.WantLogs)-1] != n.Name {
+		r.WantLogs = append(r.WantLogs, n.Name)
+	}
+	return n.Talos.KubeletLog.Current()
+}
+
+func (r *Result) note(entry finding.Unchecked) {
+	entry.Collector = r.Check.Collector
+	// A node's entries are added together, so a repeat is among the last few.
+	if !slices.Contains(r.Unchecked[max(len(r.Unchecked)-16, 0):], entry) {
+		r.Unchecked = append(r.Unchecked, entry)
+	}
+}
+
+// Uncheck records something that should have been checked and was not.
+func (r *Result) Uncheck(node, reason string) {
+	r.note(finding.Unchecked{Node: node, Reason: reason})
+}
+
+// Skip records something that does not apply here.
+func (r *Result) Skip(node, reason string) {
+	r.note(finding.Unchecked{Node: node, Reason: reason, Skipped: true})
+}
+
+// CannotSee records that the check is blind to the whole cluster.
+func (r *Result) CannotSee(reason string) {
+	r.Blind = true
+	r.Uncheck("", reason)
+}
+
+// Reachable returns the Talos nodes that answer, and records the others.
+func (r *Result) Reachable(nodes []*state.Node) []*state.Node {
+	up := make([]*state.Node, 0, len(nodes))
+	for _, n := range nodes {
+		if n.Talos != nil && r.Answers(n) {
+			up = append(up, n)
+		}
+	}
+	return up
+}
+
+// Answers reports whether a Talos node answers, and records why not.
+func (r *Result) Answers(n *state.Node) bool {
+	if !n.APIDUp {
+		r.Blind = r.Blind || errors.Is(n.Talos.Err, state.ErrDenied)
+		r.Uncheck(n.Name, n.WhyUnreachable())
+	}
+	return n.APIDUp
+}
+
+// Readable reports whether a read from a node worked, and records why not.
+func (r *Result) Readable(n *state.Node, what string, err error) bool {
+	switch {
+	case err == nil:
+		return true
+	case errors.Is(err, state.ErrUnavailable):
+		r.Skip(n.Name, fmt.Sprintf("%s: %v", what, err))
+	default:
+		r.Blind = r.Blind || errors.Is(err, state.ErrDenied)
+		r.Uncheck(n.Name, fmt.Sprintf("%s: %v", what, err))
+	}
+	return false
+}
+
+// Settled reports whether a node has finished starting or stopping, and records why not.
+func (r *Result) Settled(c *state.Cluster, n *state.Node) bool {
+	settling := c.Settling(n)
+	if settling {
+		r.Uncheck(n.Name, "the machine is "+n.Talos.Machine.Data.Stage)
+	}
+	return !settling
+}
