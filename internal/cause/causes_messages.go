@@ -1,6 +1,10 @@
 package cause
 
-import "github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+import (
+	"slices"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+)
 
 // Family is a kind of error message, with its own table of causes.
 type Family string
@@ -14,7 +18,7 @@ const (
 )
 
 // Causes holds each family's causes in the order that they are tried,
-// ending with Other. A specific reason comes before the wrappers that carry it.
+// with Other last. A specific reason comes before the wrappers that carry it.
 // The patterns of Other are tried first: they are errors that show none of the
 // causes, whatever words surround them.
 //
@@ -24,8 +28,27 @@ const (
 var Causes = map[Family][]finding.CauseEntry{
 	SandboxMessage:    sandboxCauses,
 	MirrorMessage:     mirrorCauses,
-	ControllerMessage: controllerCauses,
+	ControllerMessage: slices.Concat(machineCauses, controllerCauses),
 	WebhookMessage:    webhookCauses,
+
+	EtcdMessage:         union(etcdTable, described(imageCauses)),
+	ServiceMessage:      union(kubeletTable, etcdCauses, described(imageCauses)),
+	ContainerMessage:    union(containerTable, described(imageCauses)),
+	ImageMessage:        imageCauses,
+	DiskMessage:         diskCauses,
+	FilesystemMessage:   filesystemCauses,
+	MemoryMessage:       slices.Concat(kernelOOMCauses, talosOOMCauses),
+	ContainerOOMMessage: containerOOMCauses,
+	StorageMessage:      storageCauses,
+	NICMessage:          nicCauses,
+	KernelMessage:       kernelCauses,
+	VolumeMessage:       volumeCauses,
+	DNSMessage:          dnsCauses,
+	TimeMessage:         timeCauses,
+	DiscoveryMessage:    discoveryCauses,
+	NetworkMessage:      networkCauses,
+	TaskMessage:         union(taskTable, described(imageCauses)),
+	ClientMessage:       clientCauses,
 }
 
 // Parts of patterns for the errors of Go's network stack, which read the same

@@ -10,28 +10,13 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
-type rule struct {
-	cause    finding.Cause
-	patterns []pattern
-}
-
-var rules = sync.OnceValue(func() map[Family][]rule {
-	compiled := map[Family][]rule{}
+var familyRules = func() map[Family]func() *ruleSet {
+	sets := map[Family]func() *ruleSet{}
 	for family, table := range Causes {
-		for _, entry := range table {
-			r := rule{cause: entry.Cause}
-			for _, expr := range entry.Patterns {
-				r.patterns = append(r.patterns, compile(expr))
-			}
-			at := len(compiled[family])
-			if entry.Cause == finding.Other {
-				at = 0
-			}
-			compiled[family] = slices.Insert(compiled[family], at, r)
-		}
+		sets[family] = sync.OnceValue(func() *ruleSet { return newRuleSet(rulesOf(family, table)) })
 	}
-	return compiled
-})
+	return sets
+}()
 
 // Classify returns the cause that a message shows: finding.Other if it is not
 // recognised, and finding.Unknown if there is no message.
@@ -40,13 +25,8 @@ func Classify(family Family, message string) finding.Cause {
 	if text == " " {
 		return finding.Unknown
 	}
-	indexed := index(unwrap(family, text))
-	for _, r := range rules()[family] {
-		for i := range r.patterns {
-			if r.patterns[i].matches(indexed) {
-				return r.cause
-			}
-		}
+	if rule := familyRules[family]().find(unwrap(family, text)); rule != nil {
+		return rule.cause
 	}
 	return finding.Other
 }

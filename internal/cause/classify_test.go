@@ -21,7 +21,7 @@ type sample struct {
 // NAME stands for an object's name.
 func samples(t testing.TB) []sample {
 	var all []sample
-	for family := range Causes {
+	for family := range forms {
 		text, err := os.ReadFile(filepath.Join("testdata", string(family)+".txt"))
 		if err != nil {
 			t.Fatal(err)
@@ -111,19 +111,29 @@ func TestClassifyReadsOnlyTheEndsOfAHugeMessage(t *testing.T) {
 }
 
 func TestEveryCauseIsCompleteAndTested(t *testing.T) {
+	tested := map[finding.Cause]bool{}
+	for _, s := range logSamples(t) {
+		tested[s.cause] = true
+	}
 	all := samples(t)
 	for family, table := range Causes {
-		if last := table[len(table)-1]; last.Cause != finding.Other {
-			t.Errorf("%s ends with %s, want other", family, last.Cause)
-		}
-		for _, entry := range table {
-			if entry.Meaning == "" || len(entry.Steps) == 0 {
+		_, hasSamples := forms[family]
+		for i, entry := range table {
+			if entry.Cause == finding.Other && i != len(table)-1 {
+				t.Errorf("%s does not end with other", family)
+			}
+			if entry.Meaning == "" || (len(entry.Steps) == 0 && entry.Cause != finding.Other) {
 				t.Errorf("%s/%s lacks a meaning or a fix", family, entry.Cause)
 			}
-			if !slices.ContainsFunc(all, func(s sample) bool { return s.family == family && s.cause == entry.Cause }) {
+			if !slices.ContainsFunc(all, func(s sample) bool { return s.family == family && s.cause == entry.Cause }) && (hasSamples || !tested[entry.Cause]) {
 				t.Errorf("%s/%s has no message in testdata", family, entry.Cause)
 			}
-			for _, expr := range entry.Patterns {
+			for _, step := range entry.Steps {
+				if comment := (finding.Target{}).Script(say(step.Say)); strings.ContainsAny(comment, "'\"`$;|<>&()!*?{}") {
+					t.Errorf("%s/%s: a shell could act on the comment %q", family, entry.Cause, comment)
+				}
+			}
+			for _, expr := range slices.Concat(entry.Patterns, entry.Transient) {
 				if p := compile(expr); p.needs.empty() {
 					t.Errorf("%s/%s: %q holds no word to look for first, so it would run on every message", family, entry.Cause, expr)
 				}
@@ -137,16 +147,9 @@ func FuzzClassify(f *testing.F) {
 		f.Add(s.message)
 	}
 	f.Fuzz(func(t *testing.T, message string) {
-		text := index(normalize(message))
-		for family, table := range rules() {
+		for family, rules := range familyRules {
 			Classify(family, message)
-			for _, r := range table {
-				for _, p := range r.patterns {
-					if p.expr != nil && p.expr.MatchString(text.text) != p.matches(text) {
-						t.Errorf("the shortcuts change what %q matches", p.expr)
-					}
-				}
-			}
+			expectAsWithoutIndex(t, rules(), normalize(message))
 		}
 		if plugin := Plugin(message); plugin != "" && plugin != OtherPlugin && !slices.Contains(knownPlugins, plugin) {
 			t.Errorf("plugin %q is not on the closed list", plugin)

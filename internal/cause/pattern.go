@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"strings"
+	"sync"
 )
 
 // A pattern is a regular expression behind a cheap test for the words that any
@@ -24,16 +25,28 @@ type need struct {
 	oneOf   []need
 }
 
+const shortestLiteral = 3
+
+// patterns holds each expression once, since tables share them.
+var patterns sync.Map
+
+func compiled(expr string) pattern {
+	p, found := patterns.Load(expr)
+	if !found {
+		p, _ = patterns.LoadOrStore(expr, compile(expr))
+	}
+	return p.(pattern)
+}
+
 // compile panics on a bad expression: they are all constants, and tested.
 func compile(expr string) pattern {
-	compiled := regexp.MustCompile(expr)
 	tree, err := syntax.Parse(expr, syntax.Perl)
 	if err != nil {
 		panic(err)
 	}
 	p := pattern{needs: needOf(tree)}
 	if p.needs.literal != expr {
-		p.expr, p.openings = compiled, openingsOf(tree)
+		p.expr, p.openings = regexp.MustCompile(expr), openingsOf(tree)
 	}
 	return p
 }
@@ -42,7 +55,7 @@ func needOf(tree *syntax.Regexp) need {
 	var n need
 	switch tree.Op {
 	case syntax.OpLiteral:
-		if tree.Flags&syntax.FoldCase == 0 && len(tree.Rune) >= gram {
+		if tree.Flags&syntax.FoldCase == 0 && len(tree.Rune) >= shortestLiteral {
 			n.literal = string(tree.Rune)
 		}
 	case syntax.OpCapture, syntax.OpPlus:
@@ -89,69 +102,40 @@ func openingsOf(tree *syntax.Regexp) []string {
 
 func (n *need) empty() bool { return n.literal == "" && n.all == nil && n.oneOf == nil }
 
-func (n *need) metBy(t *indexedText) bool {
+func (n *need) metBy(text string) bool {
 	if n.literal != "" {
-		return t.contains(n.literal)
+		return strings.Contains(text, n.literal)
 	}
 	for i := range n.all {
-		if !n.all[i].metBy(t) {
+		if !n.all[i].metBy(text) {
 			return false
 		}
 	}
 	for i := range n.oneOf {
-		if n.oneOf[i].metBy(t) {
+		if n.oneOf[i].metBy(text) {
 			return true
 		}
 	}
 	return n.oneOf == nil
 }
 
-func (p *pattern) matches(t *indexedText) bool {
-	if met := p.needs.metBy(t); !met || p.expr == nil {
+func (p *pattern) matches(text string) bool {
+	if met := p.needs.metBy(text); !met || p.expr == nil {
 		return met
 	}
-	start := 0
-	if p.openings != nil {
-		start = len(t.text)
+	return p.expr.MatchString(text[p.start(text):])
+}
+
+// start returns the first place in text where a match can begin.
+func (p *pattern) start(text string) int {
+	if p.openings == nil {
+		return 0
 	}
+	start := len(text)
 	for _, opening := range p.openings {
-		if i := strings.Index(t.text, opening); i >= 0 {
+		if i := strings.Index(text, opening); i >= 0 {
 			start = min(start, i)
 		}
 	}
-	return p.expr.MatchString(t.text[start:])
-}
-
-const (
-	gram     = 3
-	gramBits = 13
-)
-
-// indexedText is text with a Bloom filter of its three-byte sequences, which
-// rules out most literals without a search.
-type indexedText struct {
-	text  string
-	grams [1 << gramBits / 64]uint64
-}
-
-func index(text string) *indexedText {
-	t := &indexedText{text: text}
-	for i := 0; i+gram <= len(text); i++ {
-		h := hashGram(text[i:])
-		t.grams[h/64] |= 1 << (h % 64)
-	}
-	return t
-}
-
-func hashGram(s string) uint32 {
-	return (uint32(s[2]) | uint32(s[1])<<8 | uint32(s[0])<<16) * 2654435761 >> (32 - gramBits)
-}
-
-func (t *indexedText) contains(literal string) bool {
-	for i := len(literal) - gram; i >= 0; i -= 2 {
-		if h := hashGram(literal[i:]); t.grams[h/64]&(1<<(h%64)) == 0 {
-			return false
-		}
-	}
-	return strings.Contains(t.text, literal)
+	return start
 }

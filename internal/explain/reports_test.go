@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
@@ -43,6 +44,9 @@ func TestReportedMessages(t *testing.T) {
 		var row struct{ Kind, Cause, Plugin, Subject, Text string }
 		if err := json.Unmarshal([]byte(line), &row); err != nil {
 			t.Fatal(err)
+		}
+		if row.Cause == "other" && strings.Contains(row.Text, "key was rejected by service") {
+			row.Cause = string(cause.ModuleRejected) // its label is older than this cause
 		}
 		findings := explain(t, row.Text)
 		var want []finding.Finding

@@ -22,6 +22,8 @@ type CauseEntry struct {
 	// Patterns are regular expressions that recognise the cause in a message
 	// of its family. The first entry of a family's table to match wins.
 	Patterns []string
+	// Transient are patterns too, for what healthy nodes log in passing.
+	Transient []string
 	// UsualAtStartup marks a cause that healthy nodes log while they boot.
 	UsualAtStartup bool
 }

@@ -1,0 +1,181 @@
+package cause
+
+import "github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+
+// Why a command of talosctl or kubectl fails.
+const (
+	MaintenanceMode          finding.Cause = "maintenance_mode"
+	AlreadyConfigured        finding.Cause = "already_configured"
+	AlreadyBootstrapped      finding.Cause = "already_bootstrapped"
+	ClientCertificateExpired finding.Cause = "client_certificate_expired"
+	ClientCertificateRefused finding.Cause = "client_certificate_rejected"
+	RoleDenied               finding.Cause = "role_denied"
+	NotControlPlane          finding.Cause = "not_control_plane"
+	ClientNotConfigured      finding.Cause = "client_not_configured"
+	ClientVersionMismatch    finding.Cause = "client_version_mismatch"
+	ConfigPatchInvalid       finding.Cause = "config_patch_invalid"
+	RebootNeeded             finding.Cause = "reboot_needed"
+	OperationInProgress      finding.Cause = "operation_in_progress"
+	RemovedInUpgrade         finding.Cause = "removed_flag_or_api"
+	StaticPodNotUpdated      finding.Cause = "static_pod_not_updated"
+	VolumeNotReady           finding.Cause = "volume_not_ready"
+	PodSecurityRefused       finding.Cause = "pod_security"
+	KubeletUnreachable       finding.Cause = "kubelet_unreachable"
+	TalosAPIUnreachable      finding.Cause = "apid_unreachable"
+	PodAddressDialled        finding.Cause = "pod_network_address"
+)
+
+const handshakeText = `(authentication handshake failed|unable to connect to the server|server preface|rpc error)`
+
+var clientCauses = []finding.CauseEntry{
+	{
+		Cause:    MaintenanceMode,
+		Meaning:  "The machine is in maintenance mode: it has no configuration yet, or has booted from the install media again.",
+		Steps:    steps(say("Give it a configuration with talosctl apply-config --insecure, and wait until it has installed Talos and rebooted.")),
+		Patterns: []string{`not implemented in maintenance mode`, `unimplemented desc = method \w+ not implemented`},
+	},
+	{
+		Cause:    AlreadyConfigured,
+		Meaning:  "The machine already has a configuration, so it wants a client certificate, and --insecure sends none.",
+		Steps:    steps(say("Leave out --insecure, and use the talosconfig of its cluster. If that is lost, reset the machine from its boot menu.")),
+		Patterns: []string{`tls: certificate required`},
+	},
+	{
+		Cause:    AlreadyBootstrapped,
+		Meaning:  "The node already has etcd data: the cluster is bootstrapped, and needs that only once.",
+		Steps:    steps(run("See that etcd runs.", "talosctl -n {address} etcd members")),
+		Patterns: []string{`etcd data directory is not empty`},
+	},
+	{
+		Cause:   ClientCertificateExpired,
+		Meaning: "The server turns a client away because its certificate has expired, or because the server's clock is wrong.",
+		Steps: steps(
+			run("See when the talosconfig expires.", "talosctl config info"),
+			say("Make a new talosconfig from the cluster secrets with talosctl gen config, or a new kubeconfig with talosctl kubeconfig. If the client is a component, compare the clocks and restart it."),
+		),
+		Patterns: []string{`remote error: tls: expired certificate`, `unable to authenticate the request.*certificate has expired`},
+	},
+	{
+		Cause:   ClientCertificateRefused,
+		Meaning: "The node rejects the client's certificate: the node's clock is wrong, or the certificate has expired or is from another cluster.",
+		Steps: steps(
+			run("See that the talosconfig is of this cluster, and has not expired.", "talosctl config info"),
+			say("If it is sound, read the time on the console of the node. Until NTP answers, a node may be in 1970."),
+		),
+		Patterns: []string{handshakeText + `.*remote error: tls: (bad certificate|unknown certificate)`, `unable to authenticate the request.*unknown authority`},
+	},
+	withPatterns(clockOrCertificate, handshakeText+`.*`+expiredText),
+	withPatterns(nameMismatch, handshakeText+`.*`+wrongNameText),
+	{
+		Cause:   CAMismatch,
+		Meaning: "The server's certificate is not from the CA that the client has: the client configuration is of another cluster, or the machine is still in maintenance mode.",
+		Steps: steps(
+			say("If the machine has no configuration yet, add --insecure. After apply-config, wait until it has installed Talos and rebooted."),
+			run("Otherwise see that the talosconfig was made from the same secrets as the machine configuration.", "talosctl config info"),
+		),
+		Patterns: []string{handshakeText + `.*certificate signed by unknown authority`},
+	},
+	{
+		Cause:    RoleDenied,
+		Meaning:  "The role in the talosconfig does not allow this call.",
+		Steps:    steps(run("See which roles it has, and use one with os:admin or os:operator.", "talosctl config info")),
+		Patterns: []string{`permissiondenied desc = not authorized`},
+	},
+	{
+		Cause:    NotControlPlane,
+		Meaning:  "The command went to a worker, which runs no etcd and forwards no calls.",
+		Steps:    steps(say("Give only control-plane nodes as --endpoints, and for this command as --nodes too.")),
+		Patterns: []string{`no request forwarding`, `only (available|be performed) on (a )?control ?plane`},
+	},
+	{
+		Cause:    ClientNotConfigured,
+		Meaning:  "The client does not know which cluster or node to ask.",
+		Steps:    steps(say("Give talosctl --talosconfig, --endpoints and --nodes, or store them with talosctl config. Get a kubeconfig with talosctl kubeconfig.")),
+		Patterns: []string{`failed to determine endpoints`, `nodes are not set for the command`, `talos config file is empty`, `failed to resolve config(uration)? context`, `server localhost:8080 was refused`},
+	},
+	{
+		Cause:    ClientVersionMismatch,
+		Meaning:  "The node does not have the call that this talosctl makes.",
+		Steps:    steps(run("Compare the versions, and use the talosctl of the node.", "talosctl -n {address} version")),
+		Patterns: []string{`unimplemented desc = unknown (service|method \w+ for service) (machine|resource|cosi|storage)\.`},
+	},
+	{
+		Cause:    ConfigPatchInvalid,
+		Meaning:  "The patch does not fit the machine configuration: a path is missing, or it is a JSON patch and the configuration has several documents.",
+		Steps:    steps(say("Write it as a strategic merge patch, which is a part of the configuration in YAML.")),
+		Patterns: []string{`json6902 patches are not supported`, `failure applying rfc6902 patches`, `operation does not apply: doc is missing`},
+	},
+	{
+		Cause:    RebootNeeded,
+		Meaning:  "This change to the machine configuration takes effect only at a boot.",
+		Steps:    steps(say("Apply it with --mode=staged, and reboot the node when it suits.")),
+		Patterns: []string{`config change can't be applied in immediate mode`},
+	},
+	{
+		Cause:    OperationInProgress,
+		Meaning:  "Another upgrade, reset or boot has not finished, on this node or on another control plane.",
+		Steps:    steps(run("See what the node is doing.", "talosctl -n {address} get machinestatus && talosctl -n {address} dmesg | tail -n 20")),
+		Patterns: []string{`failed to acquire upgrade mutex`, `(upgrade|reset|reboot) failed: locked`, `apply configuration is already in progress`, `bootstrap is not available yet`},
+	},
+	{Cause: TimeSyncPending, Meaning: "The node refuses the call until its clock is synchronised.", Steps: checkTimeServers, Patterns: []string{`time is not in sync yet`}},
+	{
+		Cause:    RemovedInUpgrade,
+		Meaning:  "The cluster uses a flag, a feature gate or an API that the next Kubernetes has removed.",
+		Steps:    steps(say("Take what the evidence lists out of the machine configuration or the manifests, and upgrade again.")),
+		Patterns: []string{`removed (feature gate|admission plugin|flag|api version) $`, `component removed (feature gate|admission plugin|flag)`},
+	},
+	{
+		Cause:   StaticPodNotUpdated,
+		Meaning: "upgrade-k8s changed a control-plane pod, and its mirror pod did not follow: the kubelet is down, the mirror is refused, or the new pod does not start.",
+		Steps: steps(
+			run("See which it is.", "talos-health-exporter check"),
+			run("Or ask the kubelet.", "talosctl -n {address} service kubelet && talosctl -n {address} logs kubelet | grep -i 'mirror pod' | tail -n 5"),
+		),
+		Patterns: []string{`failed updating service "(?P<subject>[\w-]+)".*(config version mismatch|pod not found|pod is not ready)`},
+	},
+	{
+		Cause:    VolumeNotReady,
+		Meaning:  "Talos refuses the call because a volume that it needs is not ready.",
+		Steps:    steps(findFailedVolume, say("To reset a machine whose volume cannot become ready, wipe the whole disk, or use the boot menu.")),
+		Patterns: []string{`volume "(?P<subject>[\w-]+)" is not (ready|located)`},
+	},
+	{
+		Cause:    PodSecurityRefused,
+		Meaning:  "Pod Security admission refuses the pods. Talos enforces the baseline level in every namespace but kube-system.",
+		Steps:    steps(say("If the workload needs those privileges, label its namespace pod-security.kubernetes.io/enforce=privileged.")),
+		Patterns: []string{`is forbidden: violates podsecurity`},
+	},
+	withPatterns(runtimeDown, `rpc error.*dial unix \S*containerd\.sock`),
+	{
+		Cause:    KubeletServingCert,
+		Meaning:  "The kubelet has no serving certificate that its client accepts: nothing has approved its request, or it signs its own.",
+		Steps:    steps(run("Look for a pending request.", "kubectl get csr"), say("Turn on rotate-server-certificates for the kubelet, and run an approver for its requests.")),
+		Patterns: []string{`:10250\S* (remote error: )?(tls|x509): `, `error dialing backend: (remote error: tls|x509|tls): `, `no serving certificate available for the kubelet`},
+	},
+	{
+		Cause:    KubeletUnreachable,
+		Meaning:  "The API server cannot reach the kubelet: the Node has the wrong address, or TCP port 10250 is blocked.",
+		Steps:    steps(run("See which address each Node has.", "kubectl get nodes -o wide"), say("On Talos, choose it with machine.kubelet.nodeIP.validSubnets.")),
+		Patterns: []string{`error from server.*dial tcp \S+:10250: `},
+	},
+	{
+		Cause:   PodAddressDialled,
+		Meaning: "talosctl was given an address from the default pod range for a node, as when discovery reports that of the CNI's link.",
+		Steps: steps(
+			run("See which addresses the members have.", "talosctl -n {address} get members"),
+			say("Make cluster.network.podSubnets the range that the CNI really uses, so that Talos leaves it out. Meanwhile name the nodes with --control-plane-nodes and --worker-nodes."),
+		),
+		Patterns: []string{`dial tcp 10\.244\.\d+\.[01]:50000: `},
+	},
+	{
+		Cause:   TalosAPIUnreachable,
+		Meaning: "Nothing answers on the Talos API: the machine is down or still boots, the address is wrong, or TCP port 50000 is blocked.",
+		Steps: steps(
+			say("Read the address on the console of the machine. It can change once a configuration is applied. Do not use the VIP as an endpoint."),
+			run("Try it directly.", "talosctl -e {address} -n {address} version"),
+		),
+		Patterns: []string{`dial tcp \[?(?P<subject>[\w.:-]*\w)\]?:50000: `, `rpc error.*authentication handshake failed: (context deadline|eof)`},
+	},
+	withPatterns(dnsLookupFailed, `(unable to connect to the server|name resolver error).*`+lookupText),
+	withPatterns(apiServerUnreachable, `the connection to the server \S+ was refused`, `unable to connect to the server.*`+transportText, `current server api group list.*`+transportText),
+}

@@ -1,0 +1,35 @@
+package cause
+
+import (
+	"sync"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+)
+
+// anyRules hold the causes whose words show by themselves whose they are.
+var anyRules = sync.OnceValue(func() *ruleSet {
+	return newRuleSet(
+		talosRules().rules, kernelRules().rules, rulesOf(ClientMessage, clientCauses),
+		rulesOf(ContainerMessage, controlPlaneCauses), rulesOf(ServiceMessage, kubeletCauses), rulesOf(ContainerMessage, addonCauses),
+		rulesOf(ServiceMessage, serviceCauses), rulesOf(ContainerMessage, startCauses), rulesOf(VolumeMessage, provisioningCauses),
+	)
+})
+
+// MatchAny reads a message from a program that is not known, or a part of one.
+// Like MatchRecord, it leaves redaction to the caller.
+func MatchAny(message string) (Line, bool) {
+	found := anyRules().read(message)
+	if found.Weight == 0 {
+		return Line{}, false
+	}
+	found.Count = 1
+	return found, true
+}
+
+// Entry returns what the line's cause means, and its fix.
+func (l Line) Entry() finding.CauseEntry {
+	if i := l.Rank(); i >= 0 {
+		return Causes[l.Family][i]
+	}
+	return finding.CauseEntry{}
+}

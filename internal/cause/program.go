@@ -1,0 +1,87 @@
+package cause
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+)
+
+// A program's log is read for why it is down.
+type program struct {
+	family Family
+	rules  *ruleSet
+	// starts are parts of a line that it logs as it starts.
+	starts []string
+}
+
+var programs = [...]func() *program{
+	EtcdLog:      newProgram(EtcdMessage, etcdTable, `"msg":"Running: "`),
+	KubeletLog:   newProgram(ServiceMessage, kubeletTable, `"Kubelet version"`),
+	ServiceLog:   newProgram(ServiceMessage, serviceTable, `"starting containerd"`, "starting apid with config"),
+	ContainerLog: newProgram(ContainerMessage, containerTable),
+}
+
+func newProgram(family Family, table []finding.CauseEntry, starts ...string) func() *program {
+	return sync.OnceValue(func() *program {
+		rules := rulesOf(family, table)
+		firstCause := slices.IndexFunc(rules, func(r logRule) bool { return r.weight != 0 })
+		return &program{family, newRuleSet(slices.Insert(rules, firstCause, pullRules(family, pullText...)...)), starts}
+	})
+}
+
+// lastWords are what programs log as a mere error just before they exit.
+var lastWords = sync.OnceValue(func() *ruleSet {
+	return newRuleSet(rulesFor(logRule{},
+		`^ "?command failed`, `failed to (run|create|construct) kubelet`, `failed to start (containermanager|cadvisor)`,
+		`failed to (load|validate|parse) kubelet (config|flag)`, `image garbage collection failed multiple`,
+		`leaderelection lost`, `error building controller context`, `error starting controllers`, `error running proxyserver`,
+		`failed to create subnetmanager`, `error registering network`, `failed to check br_netfilter`, `failed to find (any valid )?interface`,
+		`unable to contact k8s api-server`, `start hook failed`, `^ (build config failed|failed to start: )`,
+		`^ (failed to run pre stage|failed to create runner|condition failed)`, `going to restart forever: failed to `,
+	))
+})
+
+// troubleWords make an error of a line that has no level.
+var troubleWords = []string{" error ", " error: ", " failed ", " failed: ", " fatal", " unable to ", " cannot ", " could not ", " invalid "}
+
+func (p *program) read(r Record) Line {
+	if r.Level <= InfoLevel && slices.ContainsFunc(p.starts, func(start string) bool { return strings.Contains(r.Text, start) }) {
+		return Line{Family: p.family, Weight: RunStart}
+	}
+	if r.Level == InfoLevel || (r.Level == NoLevel && isDump(r.Text)) {
+		return Line{}
+	}
+	message := r.Message()
+	text := normalize(message)
+	if strings.HasSuffix(text, " context canceled ") {
+		return Line{} // it was told to stop
+	}
+	found := p.rules.readNormalized(message, text)
+	// A bare line, without even a time, is what a program prints as it gives up.
+	fatal := r.Level == FatalLevel || lastWords().find(text) != nil || (r.Level == NoLevel && found.Weight == Recognised && !r.isDated())
+	if found.Cause == "" || (found.Weight == 0 && r.Level == FatalLevel) {
+		found = Line{Family: p.family, Cause: finding.Other, Message: message, Weight: Unrecognised}
+		isError := r.Level == ErrorLevel || (r.Level == NoLevel && slices.ContainsFunc(troubleWords, func(word string) bool { return strings.Contains(text, word) }))
+		if !fatal && !isError {
+			return Line{}
+		}
+	}
+	if fatal && found.Weight != 0 {
+		found.Weight = Fatal
+	}
+	return found
+}
+
+// isDated reports whether the program itself put a time on the line.
+func (r Record) isDated() bool {
+	own := r.prefix[strings.LastIndex(r.prefix, " F ")+1:]
+	return r.format != plainFormat || strings.Count(own, "/") >= 2
+}
+
+// isDump spots the lines of a usage text and of a stack trace.
+func isDump(text string) bool {
+	return strings.HasPrefix(text, "  ") || strings.HasPrefix(text, "\t/") || strings.HasPrefix(text, "goroutine ") ||
+		strings.Contains(text, ".go:") && strings.HasPrefix(text, "\t") || strings.Contains(text, "(0x") || strings.Contains(text, "({0x")
+}
