@@ -77,27 +77,6 @@ type ControllerFailure struct {
 	Message     string
 	Count       int
 	First, Last time.Time
-}
-
-// KubeletLog is what a kubelet's log says about things that are wrong.
-type KubeletLog struct {
-	// MirrorRefusals holds the latest refusal of each mirror pod, and
-	// SandboxFailures the latest failure of each pod, of the last few minutes.
-	MirrorRefusals, SandboxFailures map[PodKey]LoggedFailure
-	// RejectedPodList is the last time, however long ago, that the kubelet
-	// refused the list of static pods as invalid. It logs that only once.
-	RejectedPodList *LoggedFailure
-}
-
-// PodKey names a pod as Kubernetes does: a mirror pod has its node suffix.
-type PodKey struct {
-	Namespace, Name string
-}
-
-// LoggedFailure is a classified log line.
-type LoggedFailure struct {
-	Cause   finding.Cause
-	Plugin  string
-	Message string
-	At      time.Time
+	// Ignored is set if the configuration lets this controller fail.
+	Ignored bool
 }

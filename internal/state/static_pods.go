@@ -1,11 +1,15 @@
 package state
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/admission"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 )
 
 // Containers is what the runtime shows of a static pod.
@@ -54,4 +58,23 @@ type Manifest struct {
 	Applied bool
 	Created time.Time
 	Objects []*RBACObject
+}
+
+// SlimStaticPod keeps what admission looks at, images, NoElection, and the
+// annotations by which Talos tells one version of a static pod from the next.
+func SlimStaticPod(pod *corev1.Pod) *corev1.Pod {
+	slim := admission.Slim(pod)
+	for i := range pod.Spec.Containers {
+		container, kept := &pod.Spec.Containers[i], &slim.Spec.Containers[i]
+		kept.Image = redact.Name(container.Image)
+		if slices.Contains(container.Command, NoElection) || slices.Contains(container.Args, NoElection) {
+			kept.Args = []string{NoElection}
+		}
+	}
+	for key, value := range pod.Annotations {
+		if strings.HasPrefix(key, "talos.dev/") {
+			metav1.SetMetaDataAnnotation(&slim.ObjectMeta, key, redact.Name(value))
+		}
+	}
+	return slim
 }

@@ -1,6 +1,10 @@
 package state
 
-import "time"
+import (
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+)
 
 // The inputs of Talos. Version and identity are always read, and so are
 // services, since that call is what proves liveness.
@@ -13,6 +17,7 @@ const (
 	// Manifests is TalosNode.Bootstrap.
 	Manifests      Input = "manifests"
 	ControllerLogs Input = "controller_logs"
+	KernelLog      Input = "kernel_log"
 )
 
 // Talos is everything known about Talos at one moment. Times are on the
@@ -89,6 +94,8 @@ type TalosNode struct {
 	Bootstrap   View[*Bootstrap]          `input:"manifests"` // control planes only
 	Controllers View[[]ControllerFailure] `input:"controller_logs"`
 
-	// KubeletLog is read only while Demand.KubeletLogs names the node.
-	KubeletLog View[KubeletLog]
+	// Kernel is what the kernel has logged of faults since boot, however long ago.
+	Kernel View[[]cause.Line] `input:"kernel_log"`
+	// Logs has a key for each log that is requested now.
+	Logs Logs
 }

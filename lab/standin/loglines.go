@@ -103,6 +103,23 @@ func controllerEntry(at time.Time, level, text string) entry {
 	}}
 }
 
+// KernelLine is a record that the kernel wrote.
+type KernelLine struct {
+	// At defaults to now, and Priority to "err".
+	At             time.Time
+	Priority, Text string
+}
+
+// LogKernel appends records to the kernel's log.
+func (n *Node) LogKernel(lines ...KernelLine) {
+	defer n.lock()()
+	for _, line := range lines {
+		n.appendEntry(kernelLog, entry{at: line.At, format: func(clock time.Time) string {
+			return fmt.Sprintf("kern: %7s: [%s]: %s", cmp.Or(line.Priority, "err"), clock.UTC().Format(time.RFC3339Nano), line.Text)
+		}})
+	}
+}
+
 func kernelEntry(at time.Time, text string) entry {
 	text = "[talos] " + text
 	if len(text) > kernelLineBytes {

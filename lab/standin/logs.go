@@ -20,10 +20,13 @@ import (
 const (
 	KubeletLog    = "kubelet"
 	ControllerLog = "controller-runtime"
+	// KernelLog has the records of Dmesg, from Talos 1.12.
+	KernelLog = "kernel"
 )
 
 const (
 	kernelLog      = "/dev/kmsg"
+	containerLogs  = "/var/log/pods/"
 	ringBytes      = 1 << 20
 	chunkBytes     = 1024
 	followInterval = 100 * time.Millisecond
@@ -82,8 +85,28 @@ func (n *Node) logIDs() []string {
 			ids = append(ids, id)
 		}
 	}
+	if n.keepsKernelLog() {
+		ids = append(ids, KernelLog)
+	}
 	slices.Sort(ids)
-	return slices.DeleteFunc(slices.Compact(ids), func(id string) bool { return id == kernelLog })
+	return slices.DeleteFunc(slices.Compact(ids), func(id string) bool { return strings.HasPrefix(id, "/") })
+}
+
+func (n *Node) keepsKernelLog() bool { return n.version.since(12) && n.config.Platform != Container }
+
+// findLog returns the key under which a request's log is kept.
+func (n *Node) findLog(request *machine.LogsRequest) (string, error) {
+	defer n.lock()()
+	switch id := request.GetId(); {
+	case request.GetNamespace() != constants.SystemContainerdNamespace:
+		return n.containerLogID(id)
+	case !slices.Contains(n.logIDs(), id):
+		return "", fmt.Errorf("log %q was not registered", id)
+	case id == KernelLog:
+		return kernelLog, nil
+	default:
+		return id, nil
+	}
 }
 
 // readLog returns the last tail lines (all, if negative) written after the
@@ -134,15 +157,10 @@ func (n *Node) streamLog(ctx context.Context, id string, tail int, follow bool, 
 }
 
 func (machineServer) Logs(request *machine.LogsRequest, stream machine.MachineService_LogsServer) error {
-	n, id := targetOf(stream.Context()), request.GetId()
-	unlock := n.lock()
-	registered := slices.Contains(n.logIDs(), id)
-	unlock()
-	switch {
-	case !registered && request.GetNamespace() != constants.SystemContainerdNamespace:
-		return fmt.Errorf("container %q not found", id)
-	case !registered:
-		return fmt.Errorf("log %q was not registered", id)
+	n := targetOf(stream.Context())
+	id, err := n.findLog(request)
+	if err != nil {
+		return err
 	}
 	return n.streamLog(stream.Context(), id, int(request.GetTailLines()), request.GetFollow(), func(lines []string) error {
 		for chunk := range slices.Chunk([]byte(strings.Join(lines, "")), chunkBytes) {

@@ -184,6 +184,9 @@ func (n *Node) podContainers() []*machine.ContainerInfo {
 			}
 		}
 	}
+	list = slices.DeleteFunc(list, func(implied *machine.ContainerInfo) bool {
+		return slices.ContainsFunc(n.containers, func(c *machine.ContainerInfo) bool { return sameRun(c, implied) })
+	})
 	return append(list, n.containers...)
 }
 

@@ -89,16 +89,16 @@ func TestBlindWhileNoEndpointAnswers(t *testing.T) {
 	t.Parallel()
 	l := newLab(t, nil)
 	l.setAPID(standin.APIDDown, "cp1", "cp2", "cp3")
-	demand := l.kubernetes()
-	wantSummary(t, l.start(demand), allBlind)
+	requests := l.kubernetes()
+	wantSummary(t, l.start(requests), allBlind)
 
 	l.setAPID(standin.APIDUp, "cp1", "cp2", "cp3")
 	l.await("sight", func(s *state.Talos) bool { return summary(s) == allUp })
 
 	l.setAPID(standin.APIDFrozen, "cp1", "cp2", "cp3")
 	l.awaitSummary(allBlind)
-	demand.Nodes = demand.Nodes[:4]
-	l.Steer(demand)
+	requests.Nodes = requests.Nodes[:4]
+	l.Request(requests)
 	wantSummary(t, l.settle(), allBlind)
 }
 
@@ -125,7 +125,7 @@ func TestTheServiceNameGivesWayToAddresses(t *testing.T) {
 		t.Errorf("got endpoints %+v", s.Endpoints)
 	}
 
-	l.Steer(talos.Demand{})
+	l.Request(talos.Requests{})
 	l.setAPID(standin.APIDDown, "cp1")
 	l.awaitSummary("cp1:down cp2 cp3 w1 w2")
 }

@@ -34,7 +34,7 @@ func TestEtcd(t *testing.T) {
 	l.writeTalosconfig(standin.Credential{Endpoints: []string{l.address("cp1")}})
 
 	t.Log("With no Kubernetes and no discovery, one endpoint leads to all three.")
-	s := l.start(talos.Demand{}, withEtcd)
+	s := l.start(talos.Requests{}, withEtcd)
 	wantSummary(t, s, "cp1 cp2 cp3")
 	for i, n := range s.Nodes {
 		etcd := n.Etcd
@@ -71,7 +71,7 @@ func TestEtcd(t *testing.T) {
 
 	t.Log("Nor is a leftover member a node.")
 	must(t, l.RemoveNode("cp3"))
-	wantSummary(t, l.start(talos.Demand{}, withEtcd), "cp1 cp2")
+	wantSummary(t, l.start(talos.Requests{}, withEtcd), "cp1 cp2")
 
 	t.Log("Without a leader, etcd is asked for its status alone.")
 	members[1].Kill()

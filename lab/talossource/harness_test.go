@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/loopback"
@@ -18,9 +19,9 @@ import (
 )
 
 const (
-	interval = 400 * time.Millisecond
-	timeout  = 1500 * time.Millisecond
-	patience = 30 * time.Second
+	interval   = 400 * time.Millisecond
+	timeout    = 1500 * time.Millisecond
+	longEnough = 30 * time.Second
 
 	// Hosts of the lab's network.
 	controlPlaneHosts = 100
@@ -115,22 +116,32 @@ func (l *lab) writeTalosconfig(credential standin.Credential) []byte {
 	return text
 }
 
+func ofKubelet(query state.LogQuery) state.LogRequest {
+	return state.LogRequest{Log: state.ServiceLog("kubelet"), Query: &query}
+}
+
+var (
+	rejections = ofKubelet(state.LogQuery{Match: cause.StaticPodsRejected.Match, Keep: state.KeepLatest(1), Lines: state.WholeLog})
+	refusals   = ofKubelet(state.LogQuery{Match: cause.MirrorRefused.Match, Keep: state.KeepLatest(8), Window: 5 * time.Minute})
+	sandboxes  = ofKubelet(state.LogQuery{Match: cause.SandboxFailed.Match, Keep: state.KeepLatest(8), Window: 5 * time.Minute, Lines: 100})
+)
+
 // kubernetes is what a Kubernetes API that has every node would say.
-func (l *lab) kubernetes(logs ...string) talos.Demand {
-	demand := talos.Demand{NodesFresh: true, KubeletLogs: map[string]bool{}}
+func (l *lab) kubernetes(logs ...string) talos.Requests {
+	requests := talos.Requests{NodesFresh: true, Logs: state.LogRequests{}}
 	for _, n := range l.Nodes() {
-		demand.Nodes = append(demand.Nodes, talos.NodeHint{Name: n.Name(), Addresses: []string{n.Address().String()}, ControlPlane: n.ControlPlane()})
+		requests.Nodes = append(requests.Nodes, talos.NodeHint{Name: n.Name(), Addresses: []string{n.Address().String()}, ControlPlane: n.ControlPlane()})
 	}
 	for _, name := range logs {
-		demand.KubeletLogs[name] = true
+		requests.Logs[name] = []state.LogRequest{rejections, refusals, sandboxes}
 	}
-	return demand
+	return requests
 }
 
 var withoutEtcd = slices.DeleteFunc(slices.Clone(state.TalosInputs), func(input state.Input) bool { return input == state.EtcdMembers })
 
 // start runs a source until the test ends, and returns what it settles on.
-func (l *lab) start(demand talos.Demand, changes ...func(*talos.Options)) *state.Talos {
+func (l *lab) start(requests talos.Requests, changes ...func(*talos.Options)) *state.Talos {
 	l.Helper()
 	opts := talos.Options{Talosconfig: l.path, Inputs: withoutEtcd, Interval: interval, SlowInterval: time.Hour, Timeout: timeout}
 	opts.IgnoredControllers = []string{"runtime.KernelParamSpecController", "runtime.KmsgLogDeliveryController"}
@@ -140,7 +151,7 @@ func (l *lab) start(demand talos.Demand, changes ...func(*talos.Options)) *state
 	source, err := talos.New(opts)
 	must(l, err)
 	l.Source = source
-	source.Steer(demand)
+	source.Request(requests)
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan struct{})
 	go func() { defer close(stopped); source.Run(ctx) }()
@@ -150,7 +161,7 @@ func (l *lab) start(demand talos.Demand, changes ...func(*talos.Options)) *state
 
 func (l *lab) settle() *state.Talos {
 	l.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*longEnough)
 	defer cancel()
 	if err := l.Settled(ctx); err != nil {
 		l.Fatalf("not settled, at %s", summary(l.Snapshot()))
@@ -160,7 +171,7 @@ func (l *lab) settle() *state.Talos {
 
 func (l *lab) await(what string, holds func(*state.Talos) bool) *state.Talos {
 	l.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(longEnough); ; time.Sleep(5 * time.Millisecond) {
 		snapshot := l.Snapshot()
 		if holds(snapshot) {
 			return snapshot

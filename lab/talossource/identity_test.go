@@ -10,7 +10,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/lab/standin"
 )
 
-var noKubernetes = talos.Demand{NoKubernetes: true}
+var noKubernetes = talos.Requests{NoKubernetes: true}
 
 func TestEachNodeOnceFromEverySource(t *testing.T) {
 	t.Parallel()
@@ -20,8 +20,8 @@ func TestEachNodeOnceFromEverySource(t *testing.T) {
 	named := func(o *talos.Options) {
 		o.Nodes = []string{l.address("w1") + ",w2", l.network.Addr(spareHost + 1).String(), absent}
 	}
-	for _, demand := range []talos.Demand{l.kubernetes(), noKubernetes, {}} {
-		s := l.start(demand, named)
+	for _, requests := range []talos.Requests{l.kubernetes(), noKubernetes, {}} {
+		s := l.start(requests, named)
 		wantSummary(t, s, absent+":down "+allUp+" w3")
 		if w3 := find(s, "w3"); len(w3.Addresses) != 2 || !w3.Named || w3.Hostname != "w3" || w3.ControlPlane || s.Nodes[0].Named {
 			t.Errorf("got %+v", w3)
@@ -32,17 +32,17 @@ func TestEachNodeOnceFromEverySource(t *testing.T) {
 func TestOtherAddressesAreTried(t *testing.T) {
 	t.Parallel()
 	l := newLab(t, nil)
-	demand := l.kubernetes()
-	demand.Nodes[3].Addresses = []string{l.network.Addr(spareHost).String(), l.address("w1")}
-	wantSummary(t, l.start(demand), allUp)
+	requests := l.kubernetes()
+	requests.Nodes[3].Addresses = []string{l.network.Addr(spareHost).String(), l.address("w1")}
+	wantSummary(t, l.start(requests), allUp)
 	l.awaitNode("w1", "the address that works", func(n *state.TalosNode) bool { return n.Address == l.address("w1") })
 }
 
 func TestAVIPIsNoNodeAndNoAddress(t *testing.T) {
 	t.Parallel()
-	for name, demand := range map[string]func(*lab) talos.Demand{
-		"with Kubernetes": func(l *lab) talos.Demand { return l.kubernetes() },
-		"without":         func(*lab) talos.Demand { return noKubernetes },
+	for name, requests := range map[string]func(*lab) talos.Requests{
+		"with Kubernetes": func(l *lab) talos.Requests { return l.kubernetes() },
+		"without":         func(*lab) talos.Requests { return noKubernetes },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -59,7 +59,7 @@ func TestAVIPIsNoNodeAndNoAddress(t *testing.T) {
 					}
 				}
 			}
-			s := l.start(demand(l), func(o *talos.Options) { o.Endpoints, o.Nodes = []string{vip}, []string{vip} })
+			s := l.start(requests(l), func(o *talos.Options) { o.Endpoints, o.Nodes = []string{vip}, []string{vip} })
 			wantSummary(t, s, allUp)
 			check(s)
 			if s.ClusterEndpoint != vip+":6443" {
@@ -85,7 +85,7 @@ func TestAReplacementInheritsNothing(t *testing.T) {
 	l.Node("w1").SetDiagnostics(standin.Diagnostic{ID: "address-overlap"})
 	l.Node("w1").LogKubelet(rejection)
 	l.Node("w1").SetStaticPod(standin.StaticPod{Pod: newPod("cache")})
-	if w1 := find(l.start(l.kubernetes("w1")), "w1"); w1.KubeletLog.Data.RejectedPodList == nil || len(w1.Diagnostics.Data) != 1 {
+	if w1 := find(l.start(l.kubernetes("w1")), "w1"); len(w1.Logs[rejections].Data) == 0 || len(w1.Diagnostics.Data) != 1 {
 		t.Fatalf("got %+v", w1)
 	}
 
@@ -93,10 +93,10 @@ func TestAReplacementInheritsNothing(t *testing.T) {
 	must(t, err)
 	l.awaitNode("w1", "the new machine", func(n *state.TalosNode) bool {
 		isNew := n.Version.Data.Tag == "v1.13.2"
-		if isNew && (n.KubeletLog.Data.RejectedPodList != nil || len(n.Diagnostics.Data) > 0 || n.MemoryBytes.Data > 1<<30) {
+		if isNew && (len(n.Logs[rejections].Data) > 0 || len(n.Diagnostics.Data) > 0 || n.MemoryBytes.Data > 1<<30) {
 			t.Fatalf("the new machine has the old one's data: %+v", n)
 		}
-		return isNew && n.MemoryBytes.Err() == nil && n.KubeletLog.Err() == nil
+		return isNew && n.MemoryBytes.Err() == nil && n.Logs[refusals].Err() == nil
 	})
 }
 
@@ -112,25 +112,25 @@ func TestAReusedAddressDoesNotKeepTheOldNodeUp(t *testing.T) {
 	if w1.Version.Data.Tag == "v1.13.2" || !strings.Contains(w1.Err.Error(), "w3") {
 		t.Errorf("got %+v", w1)
 	}
-	l.Steer(l.kubernetes())
+	l.Request(l.kubernetes())
 	l.awaitSummary("cp1 cp2 cp3 w2 w3")
 }
 
 func TestANodeIsForgottenOnlyOnFreshWord(t *testing.T) {
 	t.Parallel()
 	l := newLab(t, withDiscovery)
-	demand := l.kubernetes()
-	l.start(demand)
+	requests := l.kubernetes()
+	l.start(requests)
 
 	// Discovery goes on listing it throughout.
 	l.setAPID(standin.APIDDown, "w2")
 	l.awaitSummary("cp1 cp2 cp3 w1 w2:down")
-	l.Steer(talos.Demand{})
+	l.Request(talos.Requests{})
 	l.holds("cp1 cp2 cp3 w1 w2:down")
 
 	// w1 is deleted from Kubernetes too, but still answers.
-	demand.Nodes = demand.Nodes[:3]
-	l.Steer(demand)
+	requests.Nodes = requests.Nodes[:3]
+	l.Request(requests)
 	l.awaitSummary("cp1 cp2 cp3 w1")
 	l.holds("cp1 cp2 cp3 w1")
 

@@ -90,7 +90,7 @@ func TestAQuietClusterIsAskedLittle(t *testing.T) {
 	l.ResetTraffic()
 	l.holds(allUp)
 	for call := range l.Traffic().Calls {
-		if call.Method != "ServiceList" && call.Method != "Version" &&
+		if call.Method != "ServiceList" && call.Method != "Version" && call.Subject != standin.KernelLog &&
 			call.Subject != runtime.MachineStatusType && !strings.HasPrefix(call.Subject, "Members.") {
 			t.Errorf("%+v is not routine", call)
 		}
@@ -113,8 +113,8 @@ func TestOnlyWhatIsNeededIsRead(t *testing.T) {
 func TestFaultsShowOnAHintAndClearWithoutOne(t *testing.T) {
 	t.Parallel()
 	l := newLab(t, nil)
-	demand := l.kubernetes()
-	l.start(demand)
+	requests := l.kubernetes()
+	l.start(requests)
 	cp1 := l.Node("cp1")
 	scheduler := cp1.StaticPods()[2].Pod
 	must(t, cp1.SetStaticPodStatus(scheduler.Namespace, scheduler.Name, standin.CrashLoopStatus(scheduler, cp1.Address(), time.Now())))
@@ -133,8 +133,8 @@ func TestFaultsShowOnAHintAndClearWithoutOne(t *testing.T) {
 		return count
 	}
 
-	demand.Nodes[0].State++
-	l.Steer(demand)
+	requests.Nodes[0].State++
+	l.Request(requests)
 	if n := find(l.settle(), "cp1"); faults(n) != 4 || n.StaticPods.Data[2].Status.Waiting != "CrashLoopBackOff" {
 		t.Fatalf("got %+v", n)
 	}
@@ -223,7 +223,7 @@ func TestNoSecretIsKept(t *testing.T) {
 	cp1.SetDiagnostics(standin.Diagnostic{ID: "x", Message: leak, Details: []string{leak}})
 
 	n := find(l.start(l.kubernetes("cp1")), "cp1")
-	refusal := n.KubeletLog.Data.MirrorRefusals[state.PodKey{Namespace: "default", Name: "agent-cp1"}]
+	refusal := n.Logs[refusals].Data
 	kept, err := json.Marshal([]any{n.StaticPods, n.Bootstrap, n.Controllers, n.Diagnostics, refusal})
 	must(t, err)
 	_, tokenSecret, _ := strings.Cut(l.BootstrapToken(), ".")

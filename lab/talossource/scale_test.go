@@ -42,13 +42,17 @@ func TestHangingNodesDoNotStarveTheRest(t *testing.T) {
 	}
 }
 
-func TestAnOutageOnEveryNodeIsRationed(t *testing.T) {
+func TestAnOutageOnEveryNodeIsLimited(t *testing.T) {
 	l := newLab(t, nil)
 	names := l.addWorkers(400)
 	const period = 3 * time.Second
-	s := l.start(l.kubernetes(names...), func(o *talos.Options) { o.Interval, o.Timeout = period, 10*time.Second })
+	requests := l.kubernetes()
 	for _, name := range names {
-		must(t, find(s, name).KubeletLog.Err())
+		requests.Logs.Add(name, sandboxes)
+	}
+	s := l.start(requests, func(o *talos.Options) { o.Interval, o.Timeout = period, 10*time.Second })
+	for _, name := range names {
+		must(t, find(s, name).Logs[sandboxes].Err())
 	}
 
 	l.ResetTraffic()

@@ -2,98 +2,80 @@ package talos
 
 import (
 	"context"
-	"slices"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos/apid"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos/read"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // manyMembers is where listing discovery's members every interval gets costly.
 const manyMembers = 100
 
-type discoveryProgress struct {
-	at             time.Time
-	reading, tried bool
-	doubted        bool
+// discovery is the progress of listing the cluster's members.
+type discovery struct {
+	// at is zero until the first outcome.
+	at                time.Time
+	reading, retrying bool
 }
 
 // discover asks each endpoint which node it is, and one of them for the cluster's
 // members. It reports whether every first answer is in.
 func (s *Source) discover(ctx context.Context, now time.Time) (settled bool) {
-	settled = true
-	var chosen *link
-	for _, e := range s.pool.endpoints {
-		if e.link == nil {
-			continue
-		}
-		if chosen == nil || chosen.refuses.Load() {
-			chosen = e.link
-		}
-		// Omni is no node, and hands each call to a node of its choice.
-		if s.pool.credential.omni != nil {
-			continue
-		}
-		settled = settled && !e.surveyAt.IsZero()
-		if !e.surveying && !now.Before(e.surveyAt) {
-			e.surveying = true
-			r := &route{link: e.link}
-			s.control.submit(func() { s.survey(ctx, e, r) })
+	links, best := s.pool.Links()
+	if d := &s.discovery; !d.reading && !now.Before(d.at) {
+		d.reading = true
+		s.control.submit(func() { s.listMembers(best.Route(ctx, "")) })
+	}
+	settled = !s.discovery.at.IsZero()
+	for _, link := range links {
+		settled = settled && !link.Survey.At.IsZero()
+		if !link.Survey.Running && !now.Before(link.Survey.At) {
+			link.Survey.Running = true
+			s.control.submit(func() { s.survey(link.Route(ctx, "")) })
 		}
 	}
-
-	progress := &s.roster.discovery
-	if chosen != nil && !progress.reading && !now.Before(progress.at) {
-		progress.reading = true
-		s.control.submit(func() { s.listMembers(ctx, &route{link: chosen}) })
-	}
-	return settled && progress.tried
+	return settled
 }
 
-func (s *Source) survey(ctx context.Context, e *endpoint, r *route) {
-	var id *identity
-	name, err := readNodename(ctx, r)
+func (s *Source) survey(r *apid.Route) {
+	var id *read.Identity
+	name, err := read.Name(r)
 	if err == nil {
-		id, err = readIdentity(ctx, r, name)
+		id, err = read.Self(r, name)
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer s.nudge()
-	e.surveying, e.surveyAt = false, time.Now().Add(s.opts.Interval)
+	defer s.wake()
+	survey := &r.Link.Survey
+	survey.Running, survey.At = false, time.Now().Add(s.opts.Interval)
 	if err != nil || id.Name == "" {
 		return
 	}
-	e.node, e.surveyAt = id.Name, time.Now().Add(s.opts.SlowInterval)
-	r.link.refuses.Store(!id.controlPlane)
-	if n := s.roster.node(id.Name); n.view.Liveness != state.Up && n.self == nil {
-		s.roster.learn(n, id)
+	survey.At = time.Now().Add(s.opts.SlowInterval)
+	dialled := s.pool.Identify(r.Link, id)
+	if n := s.inventory.Node(id.Name); n.View.Liveness != state.Up && n.Self == nil {
+		s.inventory.Learn(n, id)
 	}
-	if len(id.addresses) == 0 {
-		s.roster.sight(id.Name, hostOf(e.address))
+	if len(id.Addresses) == 0 && dialled != "" {
+		s.inventory.Sight(id.Name, dialled)
 	}
 }
 
-func (s *Source) listMembers(ctx context.Context, r *route) {
-	members, err := readMembers(ctx, r)
+func (s *Source) listMembers(r *apid.Route) {
+	// A failure lists none.
+	members, _ := read.Members(r)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer s.nudge()
-	roster, progress := &s.roster, &s.roster.discovery
-	progress.reading = false
-	if progress.doubted = r.broken.Load() && !progress.doubted; progress.doubted {
+	defer s.wake()
+	d := &s.discovery
+	if d.reading, d.retrying = false, r.Broken() && !d.retrying; d.retrying {
 		return
 	}
-	progress.tried, progress.at = true, time.Now().Add(s.opts.Interval)
-	if len(members) > manyMembers {
-		progress.at = time.Now().Add(s.opts.SlowInterval)
+	if d.at = time.Now().Add(s.opts.Interval); len(members) > manyMembers {
+		d.at = time.Now().Add(s.opts.SlowInterval)
 	}
-	// A node that cannot reach its registry still lists itself.
-	fresh := err == nil && len(members) > 1
-	if err != nil {
-		members = nil
-	}
-	if fresh != roster.membersFresh || !slices.EqualFunc(members, roster.members, member.equal) {
-		roster.members, roster.membersFresh, roster.dirty = members, fresh, true
-	}
+	s.inventory.SetMembers(members)
 }

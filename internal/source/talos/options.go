@@ -2,11 +2,11 @@ package talos
 
 import (
 	"cmp"
-	"errors"
 	"log/slog"
 	"slices"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos/apid"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
@@ -19,7 +19,10 @@ const (
 )
 
 // ErrNotConfigured means that no talosconfig was named, and none was found.
-var ErrNotConfigured = errors.New("no talosconfig")
+var ErrNotConfigured = apid.ErrNotConfigured
+
+// Metrics describes what a Source collects.
+var Metrics = apid.Metrics
 
 // Options configures a Source.
 type Options struct {
@@ -52,5 +55,5 @@ func (o Options) withDefaults() Options {
 }
 
 func (o Options) needs(input state.Input) bool {
-	return slices.Contains(o.Inputs, input)
+	return input == "" || slices.Contains(o.Inputs, input)
 }

@@ -6,44 +6,36 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos/read"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
-// rationPerInterval is how many reads beyond the routine all workers together
-// get in an interval. When more want one, they take turns.
-const (
-	rationPerInterval = 200
-	rationBurst       = 100
-)
-
 // step takes in what has changed, and starts what is due.
-func (s *Source) step(ctx context.Context, now time.Time) {
+func (s *Source) step(ctx context.Context, now time.Time, reloaded bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	pool, roster := &s.pool, &s.roster
-
-	if roster.dirty || s.file.current != pool.credential {
-		roster.reconcile(s.demand, s.file.current, pool.blind != nil)
+	if s.inventory.Dirty || reloaded {
+		s.reconcile(now)
 	}
-	wasBlind := pool.blind != nil
-	revived := pool.tend(now, s.file, roster, s.demand.NoKubernetes)
-	if wasBlind != (pool.blind != nil) {
-		roster.dirty = true
-		s.nudge()
+	wasBlind := s.pool.Blind() != nil
+	revived := s.pool.Tend(now, s.inventory.ControlPlanes(), s.requests.NoKubernetes)
+	blind := s.pool.Blind()
+	if wasBlind != (blind != nil) {
+		s.inventory.Dirty = true
+		s.wake()
 	}
 
-	settled := !pool.untried() && !roster.dirty
-	if pool.blind != nil {
-		for _, n := range roster.all {
-			if n.view.Liveness != state.Unchecked || n.view.Err.Error() != pool.blind.Error() {
-				n.edit(func(v *state.TalosNode) { v.Liveness, v.Err = state.Unchecked, pool.blind })
+	settled := !s.pool.Untried() && !s.inventory.Dirty
+	if blind != nil {
+		for _, n := range s.nodes {
+			if n.View.Liveness != state.Unchecked || n.View.Err.Error() != blind.Error() {
+				n.Edit(func(v *state.TalosNode) { v.Liveness, v.Err = state.Unchecked, blind })
 			}
 		}
-		s.setSettled(settled && !errors.Is(pool.blind, state.ErrNotRead))
+		s.setSettled(settled && !errors.Is(blind, state.ErrNotRead))
 		return
 	}
-
-	if !pool.works() {
+	if !s.pool.Works() {
 		// Between one endpoint's failure and the first answer of another.
 		s.setSettled(false)
 		return
@@ -51,11 +43,11 @@ func (s *Source) step(ctx context.Context, now time.Time) {
 
 	settled = s.discover(ctx, now) && settled
 	first := s.turn
-	for i := range roster.all {
-		index := (first + i) % len(roster.all)
-		n := roster.all[index]
-		if revived && n.view.Liveness == state.Unchecked {
-			n.hurry = true
+	for i := range s.nodes {
+		index := (first + i) % len(s.nodes)
+		n := s.nodes[index]
+		if revived && n.View.Liveness == state.Unchecked {
+			n.pollNow = true
 		}
 		if s.grant(n, now) {
 			s.turn = index + 1
@@ -66,75 +58,74 @@ func (s *Source) step(ctx context.Context, now time.Time) {
 	s.setSettled(settled)
 }
 
-// grant turns what a node wants into what is due, and reports whether that came
-// out of the ration. Control planes are few, and not rationed.
-func (s *Source) grant(n *tracked, now time.Time) (rationed bool) {
-	stirred := n.stirred && now.Sub(n.stirredAt) >= s.opts.Interval/10
-	wants := n.wanted != 0 && n.view.Liveness == state.Up && !n.reading
-	if !stirred && !wants {
+// grant schedules what is requested of a node, and reports whether that counted
+// against the limit.
+func (s *Source) grant(n *node, now time.Time) (limited bool) {
+	hinted := n.changeHinted && now.Sub(n.hintedAt) >= s.opts.Interval/10
+	wants := n.View.Liveness == state.Up && !n.details.reading && s.need(n) == requested
+	if !hinted && !wants {
 		return false
 	}
 	// Nothing is added to a backlog, which would come out later as a burst.
-	if !n.view.ControlPlane && (s.details.backlog() >= rationBurst || !s.ration.AllowN(now, 1)) {
+	if !n.View.ControlPlane && (s.details.backlog() >= readsBurst || !s.limits.reads.AllowN(now, 1)) {
 		return false
 	}
-	n.due, n.wanted = n.due|n.wanted, 0
-	if stirred {
-		n.stirred, n.stirredAt = false, now
-		n.hurry, n.identityDue, n.owed = true, true, allParts
-		n.etcd.owed, n.etcd.configDue = true, true
-		// Talos copies a static pod's status from the kubelet every 15 s.
-		n.again = staticPodsPart | diagnosticsPart
+	for i, need := range n.details.needs {
+		if need == requested {
+			n.details.needs[i] = scheduled
+		}
 	}
-	return !n.view.ControlPlane
+	if hinted {
+		n.changeHinted, n.hintedAt, n.pollNow, n.details.repeat = false, now, true, true
+		n.requireAll(s.affordable(n))
+	}
+	return !n.View.ControlPlane
 }
 
-func (s *Source) schedule(ctx context.Context, n *tracked, now time.Time) {
-	if n.pulsing {
+func (s *Source) schedule(ctx context.Context, n *node, now time.Time) {
+	if n.polling {
 		return
 	}
-	if onTime := !now.Before(n.pulseAt); onTime || n.hurry {
-		if onTime {
-			n.pulseAt = next(n.pulseAt, now, s.opts.Interval)
+	if routine := !now.Before(n.pollAt); routine || n.pollNow {
+		if routine {
+			n.pollAt = next(n.pollAt, now, s.opts.Interval)
 		}
 		if !now.Before(n.slowAt) {
 			n.slowAt = next(n.slowAt, now, s.opts.SlowInterval)
-			n.due, n.identityDue, n.etcd.configDue = allParts, true, true
+			n.details.raise(scheduled, func(r *read.Reader) bool { return r.Budget == nil })
+			n.identityDue, n.etcd.configDue = true, true
 		}
-		n.pulsing, n.hurry = true, false
-		s.laneFor(n, s.pulses).submit(func() { s.pulse(ctx, n, onTime) })
+		n.polling, n.pollNow = true, false
+		s.workersFor(n, s.polls).submit(func() { s.poll(ctx, n, routine) })
 		return
 	}
 	s.startReads(ctx, n)
 }
 
 // startReads begins what waits for a node to be known to be up.
-func (s *Source) startReads(ctx context.Context, n *tracked) {
-	if n.view.Liveness != state.Up || n.doubted {
+func (s *Source) startReads(ctx context.Context, n *node) {
+	if n.View.Liveness != state.Up || n.retrying {
 		return
 	}
 	if n.etcd.due && !n.etcd.reading && s.hasEtcd(n) {
 		n.etcd.due, n.etcd.reading = false, true
 		s.control.submit(func() { s.pollEtcd(ctx, n) })
 	}
-	if n.owed|n.due != 0 && !n.reading {
-		readable := s.readable(n)
-		if n.owed, n.due = n.owed&readable, n.due&readable; n.owed|n.due != 0 {
-			n.reading = true
-			s.laneFor(n, s.details).submit(func() { s.readDetails(ctx, n) })
-		}
+	if !n.details.reading && s.need(n) >= scheduled {
+		n.details.reading = true
+		s.workersFor(n, s.details).submit(func() { s.readDetails(ctx, n) })
 	}
 }
 
-func (s *Source) laneFor(n *tracked, ofWorkers *lane) *lane {
-	if n.view.ControlPlane {
+func (s *Source) workersFor(n *node, ofWorkers *workerPool) *workerPool {
+	if n.View.ControlPlane {
 		return s.control
 	}
 	return ofWorkers
 }
 
-func (s *Source) hasEtcd(n *tracked) bool {
-	return n.view.ControlPlane && s.opts.needs(state.EtcdMembers)
+func (s *Source) hasEtcd(n *node) bool {
+	return n.View.ControlPlane && s.opts.needs(state.EtcdMembers)
 }
 
 // next keeps a node to its place in the period. The first round is read at once,
@@ -146,14 +137,12 @@ func next(last, now time.Time, period time.Duration) time.Time {
 	return now.Add(period/10 + rand.N(period-period/10+1))
 }
 
-func (s *Source) isSettled(n *tracked) bool {
+func (s *Source) isSettled(n *node) bool {
 	switch {
-	case n.stirred, n.hurry, n.doubted, n.pulsing && n.stirredAt.After(n.view.PolledAt):
+	case n.changeHinted, n.pollNow, n.retrying, n.polling && n.hintedAt.After(n.View.PolledAt):
 		return false
-	case n.view.Liveness == state.Unchecked:
-		return !n.pulsing
-	case n.view.Liveness == state.Down:
-		return true
+	case n.View.Liveness != state.Up:
+		return n.View.Liveness != state.Unchecked || !n.polling
 	}
-	return n.owed&s.readable(n) == 0 && !n.awaited && (!n.etcd.owed || !s.hasEtcd(n))
+	return s.need(n) < required && !n.details.awaited && (!n.etcd.required || !s.hasEtcd(n))
 }

@@ -1,0 +1,105 @@
+package read
+
+import (
+	"cmp"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/logs"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+// RequestedLogs reads the logs that a node's Logs has keys for.
+var RequestedLogs = &Reader{
+	Fill:  Filler{read: readRequested, copy: copyRequested, err: func(*state.TalosNode) error { return nil }},
+	On:    hasRequests,
+	Again: hasRequests,
+	isLog: true,
+}
+
+var (
+	kubeletLog    = state.ServiceLog("kubelet")
+	controllerLog = state.ServiceLog("controller-runtime")
+	kernelLog     = state.ServiceLog("kernel")
+	dmesg         = state.Log{Kind: state.OfKernel}
+)
+
+// IsRoutine reports whether a log is read of healthy nodes too.
+func IsRoutine(log state.Log) bool { return log == controllerLog || log == kernelLog || log == dmesg }
+
+func hasRequests(n *state.TalosNode) bool { return len(n.Logs) > 0 }
+
+func (j *Job) open(log state.Log) logs.Open {
+	return func(lines int, w io.Writer) error { return j.Log(log, lines, w) }
+}
+
+// readRequested reads each log once for all its queries.
+func readRequested(j *Job) {
+	queries := map[state.Log][]*state.LogQuery{}
+	for request := range j.Node.Logs {
+		queries[request.Log] = append(queries[request.Log], request.Query)
+	}
+	followers := map[state.Log]logs.Follower{}
+	for _, log := range slices.SortedFunc(maps.Keys(queries), func(a, b state.Log) int { return cmp.Compare(a.Kind, b.Kind) }) {
+		// Other programs may log in any time zone, so they set only a copy.
+		clock := new(j.Memory.clock)
+		if log == kubeletLog {
+			clock = &j.Memory.clock
+		}
+		follower, err := j.Memory.requested[log].Follow(j.open(log), clock, queries[log]...)
+		// The other logs are short, and a container's is a new one at each run.
+		if log.Kind == state.OfService {
+			followers[log] = follower
+		}
+		for _, query := range queries[log] {
+			request := state.LogRequest{Log: log, Query: query}
+			view := j.Node.Logs[request]
+			view.Update(state.Outcome(follower.Kept[query], err))
+			j.result.SetLog(request, view)
+		}
+	}
+	j.Memory.requested = followers
+}
+
+// copyRequested leaves out what is no longer requested.
+func copyRequested(to, from *state.TalosNode) {
+	for request, view := range from.Logs {
+		if _, requested := to.Logs[request]; requested {
+			to.SetLog(request, view)
+		}
+	}
+}
+
+var kernel = &Reader{
+	Input: state.KernelLog,
+	Fill:  Into(func(n *state.TalosNode) *state.View[[]cause.Line] { return &n.Kernel }, readKernel),
+	Budget: func(n *state.TalosNode) int {
+		if keepsKernelLog(n.Version.Data) {
+			return 150
+		}
+		return 6 // Each read is of the whole ring, 256 KiB.
+	},
+	isLog: true,
+}
+
+// kernelQuery looks back past the report of an OOM kill, which lists every process.
+var kernelQuery = &state.LogQuery{Match: cause.KernelLog.Match, Lines: 500}
+
+// keepsKernelLog is true where the kernel's log is a service's too, which has a tail.
+func keepsKernelLog(v state.Version) bool { return !isBefore(v, "1.12.0") }
+
+func readKernel(j *Job) (_ []cause.Line, err error) {
+	log, follower := kernelLog, j.Memory.kernel
+	switch version := j.Node.Version.Data; {
+	case version.Container:
+		return nil, state.Unavailable("a container has no kernel of its own")
+	case !keepsKernelLog(version):
+		// Dmesg dates its records anew at each call, so no cursor would hold.
+		log, follower = dmesg, logs.Follower{}
+	}
+	// The kernel's times miss any step of the clock.
+	j.Memory.kernel, err = follower.Follow(j.open(log), &logs.Clock{}, kernelQuery)
+	return j.Memory.kernel.Kept[kernelQuery], err
+}

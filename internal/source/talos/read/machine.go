@@ -1,0 +1,134 @@
+package read
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/blang/semver/v4"
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+const maxServices = 128
+
+// StatusKeys change when a service or the machine's status does.
+var StatusKeys = []Key{{"runtime", "Services.v1alpha1.talos.dev", ""}, machineStatusKey}
+
+var machineStatusKey = Key{"runtime", "MachineStatuses.runtime.talos.dev", "machine"}
+
+// ServiceList is a node's services, and what their histories tell.
+type ServiceList struct {
+	Services []state.Service
+	// Boot is when machined started, which tells one boot or machine from another.
+	Boot time.Time
+	// EtcdHasRun is false while etcd waits to join or to be bootstrapped.
+	EtcdHasRun bool
+}
+
+// Services lists a node's services.
+func Services(c Client) (ServiceList, error) {
+	reply, err := Call(c, machine.MachineService_ServiceList_FullMethodName, &emptypb.Empty{}, &machine.ServiceListResponse{})
+	if err != nil {
+		return ServiceList{}, fmt.Errorf("listing services: %w", err)
+	}
+	infos := AtMost(reply.GetServices(), maxServices)
+	result := ServiceList{Services: make([]state.Service, 0, len(infos))}
+	for _, info := range infos {
+		result.Services = append(result.Services, serviceOf(info))
+		switch events := info.GetEvents().GetEvents(); {
+		case info.GetId() == "machined" && len(events) > 0:
+			result.Boot = TimeOf(events[0].GetTs())
+		case info.GetId() == "etcd":
+			result.EtcdHasRun = slices.ContainsFunc(events, func(event *machine.ServiceEvent) bool { return event.GetState() == "Running" })
+		}
+	}
+	slices.SortFunc(result.Services, func(a, b state.Service) int { return cmp.Compare(a.ID, b.ID) })
+	return result, nil
+}
+
+func serviceOf(info *machine.ServiceInfo) state.Service {
+	health := info.GetHealth()
+	judged := health != nil && !health.GetUnknown()
+	service := state.Service{
+		ID:        redact.Name(info.GetId()),
+		State:     redact.Name(info.GetState()),
+		Healthy:   judged && health.GetHealthy(),
+		Unhealthy: judged && !health.GetHealthy(),
+	}
+	if service.Unhealthy {
+		service.HealthMessage = redact.Text(health.GetLastMessage())
+	}
+	if events := info.GetEvents().GetEvents(); len(events) > 0 {
+		last := events[len(events)-1]
+		service.LastEvent, service.Since = redact.Text(last.GetMsg()), TimeOf(last.GetTs())
+	}
+	// A crash loop logs an event every few seconds, and stays unhealthy throughout.
+	if changed := TimeOf(health.GetLastChange()); service.Unhealthy && !changed.IsZero() {
+		service.Since = changed
+	}
+	return service
+}
+
+// Machine reads a node's status, given what it was before.
+func Machine(c Client, before state.Machine) (state.Machine, error) {
+	var spec struct {
+		Stage  string `yaml:"stage"`
+		Status struct {
+			Ready bool              `yaml:"ready"`
+			Unmet []state.Condition `yaml:"unmetConditions"`
+		} `yaml:"status"`
+	}
+	resource, err := Get(c, machineStatusKey, &spec)
+	if err != nil {
+		return state.Machine{}, err
+	}
+	m := state.Machine{Stage: redact.Name(spec.Stage), Booted: resource.Created, Ready: spec.Status.Ready}
+	for _, unmet := range AtMost(spec.Status.Unmet, maxEntries) {
+		m.Unmet = append(m.Unmet, state.Condition{Name: redact.Name(unmet.Name), Reason: redact.Text(unmet.Reason)})
+	}
+	switch {
+	case m.Stage == "booting":
+		m.StageSince = m.Booted
+	case m.Stage == before.Stage && m.Booted.Equal(before.Booted):
+		m.StageSince = before.StageSince
+	default:
+		m.StageSince = resource.Updated
+	}
+	return m, nil
+}
+
+// Version reads a node's release and platform.
+func Version(c Client) (state.Version, error) {
+	reply, err := Call(c, machine.MachineService_Version_FullMethodName, &emptypb.Empty{}, &machine.VersionResponse{})
+	return state.Version{Tag: redact.Name(reply.GetVersion().GetTag()), Container: reply.GetPlatform().GetMode() == "container"}, err
+}
+
+// isBefore takes a pre-release for its release, and is false of an unknown version.
+func isBefore(version state.Version, release string) bool {
+	v, err := semver.ParseTolerant(version.Tag)
+	v.Pre = nil
+	return err == nil && v.LT(semver.MustParse(release))
+}
+
+// WriteEvents writes a service's events as a log, a line for each.
+func WriteEvents(c Client, id string, w io.Writer) error {
+	reply, err := Call(c, machine.MachineService_ServiceList_FullMethodName, &emptypb.Empty{}, &machine.ServiceListResponse{})
+	i := slices.IndexFunc(reply.GetServices(), func(info *machine.ServiceInfo) bool { return info.GetId() == id })
+	if i < 0 {
+		return cmp.Or(err, ErrNotFound)
+	}
+	for _, event := range reply.GetServices()[i].GetEvents().GetEvents() {
+		message := strings.Join(strings.Fields(event.GetMsg()), " ")
+		if _, err := fmt.Fprintln(w, TimeOf(event.GetTs()).Format(time.RFC3339Nano), message); err != nil {
+			return err
+		}
+	}
+	return nil
+}
