@@ -52,8 +52,21 @@ const (
 	// Unchecked means that the exporter could not ask, and TalosNode.Err says why.
 	Unchecked Liveness = iota
 	Up
-	// Down means that an endpoint that works got no answer from the node.
+	// Down means that an endpoint that works got no answer from the node, or none
+	// but a BadCertificate.
 	Down
+)
+
+// BadCertificate is why TLS failed with a machine, which is therefore running.
+type BadCertificate string
+
+func (b BadCertificate) Error() string { return string(b) }
+
+// The ways in which a certificate can be bad.
+const (
+	ErrCertificateTime      BadCertificate = "a certificate is not valid at this time"
+	ErrCertificateAddress   BadCertificate = "its certificate is for other addresses"
+	ErrCertificateAuthority BadCertificate = "its certificate is not from this cluster's CA"
 )
 
 // TalosNode is one machine, whatever its addresses. Unless it is Up, the rest is

@@ -91,7 +91,7 @@ func (n *Node) reach(ctx context.Context, address netip.Addr) error {
 		var timeout <-chan time.Time
 		switch state {
 		case APIDUp:
-			return nil
+			return n.verifyCertificate(address)
 		case APIDDown:
 			return dialError(address, "connect: connection refused")
 		case APIDDead:

@@ -20,7 +20,7 @@ type Etcd struct {
 	ClientURL string
 	// TLS is needed for an https URL.
 	TLS *tls.Config
-	// QuotaBytes, if set, shows in the etcd Spec as quota-backend-bytes. The member is not told.
+	// QuotaBytes, if set, shows as quota-backend-bytes in the etcd Spec and in Processes. The member is not told.
 	QuotaBytes int64
 }
 

@@ -67,16 +67,18 @@ type Node struct {
 	booted      time.Time
 	clockOffset time.Duration
 
-	apid        APIDState
-	diedAt      time.Time
-	apidChanged chan struct{}
-	streams     map[*targetStream]context.CancelCauseFunc
-	listeners   map[netip.Addr]*listener
-	certificate *tls.Certificate
+	apid             APIDState
+	diedAt           time.Time
+	apidChanged      chan struct{}
+	streams          map[*targetStream]context.CancelCauseFunc
+	listeners        map[netip.Addr]*listener
+	certificate      *tls.Certificate
+	certificateFault CertificateFault
 
-	etcd          Etcd
-	etcdMemberID  uint64
-	stopEtcdCheck context.CancelFunc
+	etcd            Etcd
+	configuredQuota int64
+	etcdMemberID    uint64
+	stopEtcdCheck   context.CancelFunc
 	// etcdWasHealthy holds from a passed check until the service stops.
 	etcdWasHealthy bool
 	bootstrapped   bool

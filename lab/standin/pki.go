@@ -10,6 +10,7 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
+	"net"
 	"time"
 
 	clientconfig "github.com/siderolabs/talos/pkg/machinery/client/config"
@@ -80,7 +81,19 @@ func (n *Node) issueCertificate() (*tls.Certificate, error) {
 	if vip := n.cluster.config.VIP; vip.IsValid() && n.ControlPlane() {
 		template.IPAddresses = append(template.IPAddresses, vip.AsSlice())
 	}
-	return n.cluster.authority.issue(template)
+	issuer := n.cluster.authority
+	switch n.certificateFault {
+	case IssuedIn1970:
+		template.NotBefore, template.NotAfter = time.Unix(0, 0), time.Unix(0, 0).Add(year)
+	case OfAnotherAddress:
+		template.IPAddresses = []net.IP{{127, 0, 0, 1}}
+	case OfAnotherAuthority:
+		var err error
+		if issuer, err = newAuthority(); err != nil {
+			return nil, err
+		}
+	}
+	return issuer.issue(template)
 }
 
 type authority struct {

@@ -1,6 +1,7 @@
 package standin
 
 import (
+	"cmp"
 	"net/netip"
 	"strconv"
 
@@ -65,11 +66,12 @@ func podSecurity(enforce string) k8s.AdmissionPluginSpec {
 
 func (n *Node) etcdResources() []resource.Resource {
 	const image, quotaFlag = "registry.k8s.io/etcd:v3.6.6", "quota-backend-bytes"
-	addresses, quota := []netip.Addr{n.Address()}, strconv.FormatInt(n.etcd.QuotaBytes, 10)
+	configured := cmp.Or(n.configuredQuota, n.etcd.QuotaBytes)
+	addresses, quota := []netip.Addr{n.Address()}, strconv.FormatInt(configured, 10)
 
 	spec := etcd.SpecSpec{Name: n.Name(), AdvertisedAddresses: addresses, Image: image}
 	legacy := legacyEtcdSpec{Name: n.Name(), AdvertisedAddresses: addresses, Image: image}
-	if n.etcd.QuotaBytes != 0 {
+	if configured != 0 {
 		spec.ExtraArgs = map[string]etcd.ArgValues{quotaFlag: {Values: []string{quota}}}
 		legacy.ExtraArgs = map[string]string{quotaFlag: quota}
 	}

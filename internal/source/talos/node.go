@@ -18,6 +18,7 @@ type node struct {
 	liveness
 	details details
 	etcd    etcdProgress
+	watches watches
 	// requested is when each log was last wanted.
 	requested map[state.LogRequest]time.Time
 	// epoch counts resets, so that a job begun before one can be ignored.

@@ -69,9 +69,15 @@ func (s *Source) reconcile(now time.Time) {
 		if n == nil {
 			n = newNode(listed)
 		}
+		delete(known, listed)
 		n.takeChanges()
 		n.requestLogs(s.requests.Logs[n.View.Name], now, s.opts.SlowInterval)
 		s.nodes[i] = n
+	}
+	for _, gone := range known {
+		if gone.watches.stop != nil {
+			gone.watches.stop()
+		}
 	}
 }
 

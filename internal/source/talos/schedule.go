@@ -42,6 +42,7 @@ func (s *Source) step(ctx context.Context, now time.Time, reloaded bool) {
 	}
 
 	settled = s.discover(ctx, now) && settled
+	s.keepWatches(ctx, now)
 	first := s.turn
 	for i := range s.nodes {
 		index := (first + i) % len(s.nodes)

@@ -45,6 +45,8 @@ func describe(err error, timeout time.Duration) error {
 		return nil
 	case isTimeout(err):
 		return fmt.Errorf("%w within %s", ErrNoAnswer, timeout)
+	case isSilence(err) && badCertificate(text) != nil:
+		return certificateError{badCertificate(text), withoutTransportWrapping(text)}
 	case isSilence(err):
 		return fmt.Errorf("%w: %s", ErrNoAnswer, withoutTransportWrapping(text))
 	case !isStatus:
@@ -59,6 +61,29 @@ func describe(err error, timeout time.Duration) error {
 		return fmt.Errorf("%w: %s", state.ErrDenied, text)
 	}
 	return errors.New(text)
+}
+
+// certificateError is an ErrNoAnswer of which the reason is known.
+type certificateError struct {
+	reason error
+	text   string
+}
+
+func (e certificateError) Error() string   { return e.reason.Error() + ": " + e.text }
+func (e certificateError) Unwrap() []error { return []error{e.reason, ErrNoAnswer} }
+
+// badCertificate goes by text, since the handshake may have been a proxy's. A
+// "remote error" is the node's refusal of the caller's certificate.
+func badCertificate(text string) error {
+	switch {
+	case strings.Contains(text, "x509: certificate has expired or is not yet valid"), strings.Contains(text, "remote error: tls: expired certificate"):
+		return state.ErrCertificateTime
+	case strings.Contains(text, "x509: certificate is valid for"), strings.Contains(text, "x509: cannot validate certificate for"):
+		return state.ErrCertificateAddress
+	case strings.Contains(text, "x509: certificate signed by unknown authority"):
+		return state.ErrCertificateAuthority
+	}
+	return nil
 }
 
 func withoutTransportWrapping(text string) string {

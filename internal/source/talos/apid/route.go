@@ -59,6 +59,24 @@ func (r *Route) List(key read.Key, each func(read.Resource) error) error {
 	return stream(r, cosi.State_List_FullMethodName, request, func(reply *cosi.ListResponse) error { return each(resourceOf(reply.GetResource())) })
 }
 
+// Watch calls changed whenever a resource of the key's kind changes, until the
+// stream ends.
+func (r *Route) Watch(key read.Key, changed func()) error {
+	request := &cosi.WatchRequest{Namespace: key.Namespace, Type: key.Kind, Options: &cosi.WatchOptions{}, ApiVersion: 1}
+	return describe(receive(r.ctx, r.Link, cosi.State_Watch_FullMethodName, request, func(reply *cosi.WatchResponse) error {
+		for _, event := range reply.GetEvent() {
+			switch event.GetEventType() {
+			case cosi.EventType_CREATED, cosi.EventType_UPDATED, cosi.EventType_DESTROYED:
+				changed()
+			case cosi.EventType_ERRORED:
+				// No event follows, though the stream stays open.
+				return errors.New("the watch fell behind")
+			}
+		}
+		return nil
+	}), 0)
+}
+
 func resourceOf(resource *cosi.Resource) read.Resource {
 	meta := resource.GetMetadata()
 	return read.Resource{
@@ -136,6 +154,8 @@ func stream[Message any](r *Route, method string, request proto.Message, each fu
 }
 
 func receive[Message any](ctx context.Context, l *Link, method string, request proto.Message, each func(*Message) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	s, err := l.conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, method)
 	if err == nil {
 		err = s.SendMsg(request)

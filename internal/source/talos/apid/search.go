@@ -153,7 +153,7 @@ func (s Search) judge(failures []*Attempt) (state.Liveness, error) {
 			switch {
 			case a.Route.Target != address:
 			case errors.Is(a.err, ErrNoAnswer):
-				silent = a.err
+				silent = moreTelling(silent, a.err)
 			case other == nil || errors.Is(other, ErrEndpoint):
 				other = a.err
 			}
@@ -161,11 +161,19 @@ func (s Search) judge(failures []*Attempt) (state.Liveness, error) {
 		if silent == nil {
 			return state.Unchecked, other
 		}
-		if silence == nil {
-			silence = silent
+		if silence == nil || slices.Contains(s.Candidates[:s.Own], address) {
+			silence = moreTelling(silence, silent)
 		}
 	}
 	return state.Down, silence
+}
+
+// moreTelling keeps the first error, unless the second shows that a machine is there.
+func moreTelling(first, second error) error {
+	if _, answered := errors.AsType[state.BadCertificate](second); answered || first == nil {
+		return second
+	}
+	return first
 }
 
 func (s Search) othersIn(failures []*Attempt) map[string]string {

@@ -122,8 +122,13 @@ func (inv *Inventory) trackUnnamed(s Sources, book addressBook) map[*Node]bool {
 			n.Edit(func(v *state.TalosNode) { v.Address, v.Addresses = address, n.Candidates })
 			inv.unnamed[address] = n
 		}
+		// While etcd cannot list its members, nothing else tells of a dead control plane.
+		lost := !s.NodesFresh && len(inv.EtcdMembers) == 0 && n.View.Liveness == state.Down && slices.Contains(inv.apiServers(), address)
+		if lost && !n.View.ControlPlane {
+			n.Edit(func(v *state.TalosNode) { v.ControlPlane = true })
+		}
 		// Until it has been asked, it may be a VIP or a second address.
-		n.hidden = !byUser || n.hidden && n.View.Liveness == state.Unchecked && !n.Unreachable()
+		n.hidden = !byUser && !lost || byUser && n.hidden && n.View.Liveness == state.Unchecked && !n.Unreachable()
 	}
 	maps.DeleteFunc(inv.unnamed, func(address string, _ *Node) bool { _, kept := named[address]; return !kept })
 	return pinned

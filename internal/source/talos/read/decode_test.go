@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
@@ -37,6 +38,20 @@ func TestQuotaInEveryForm(t *testing.T) {
 		must(t, yaml.Unmarshal([]byte(text), &arguments))
 		if got := quotaOf(arguments["q"]); got != want {
 			t.Errorf("%s: got %d, want %d", text, got, want)
+		}
+	}
+}
+
+func TestOnlyTalossOwnEtcdGivesTheQuota(t *testing.T) {
+	const own = "/usr/local/bin/etcd --key-file=/system/secrets/etcd/server.key"
+	others := []*machine.ProcessInfo{
+		{},
+		{Args: "/usr/local/bin/etcd --quota-backend-bytes=1"},
+		{Args: "/usr/local/bin/kube-apiserver --etcd-cafile=/system/secrets/etcd/ca.crt"},
+	}
+	for args, want := range map[string]int64{own: defaultQuota, own + " --quota-backend-bytes=4096": 4096, "/bin/sh": 0} {
+		if got, runs := runningQuota(append(others, &machine.ProcessInfo{Args: args})); got != want || runs != (want != 0) {
+			t.Errorf("%s: got %d, %t", args, got, runs)
 		}
 	}
 }

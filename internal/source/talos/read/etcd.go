@@ -6,24 +6,14 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
-	"strconv"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
-	"go.yaml.in/yaml/v4"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos/host"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
-
-var (
-	etcdSpecKey   = Key{"etcd", "EtcdSpecs.etcd.talos.dev", "etcd"}
-	etcdMemberKey = Key{"etcd", "EtcdMembers.etcd.talos.dev", "local"}
-)
-
-// defaultQuota is etcd's own, since Talos sets none.
-const defaultQuota = 2 << 30
 
 // Etcd asks only what etcd can answer: the other calls would wait out their
 // deadlines, and add to the load of a member that is struggling.
@@ -127,47 +117,4 @@ func readEtcdAlarms(c Client, version state.Version) ([]state.EtcdAlarm, error) 
 		}
 	}
 	return alarms, nil
-}
-
-// EtcdConfig is what Talos, rather than etcd, says about a member.
-type EtcdConfig struct {
-	// MemberID is 0 while the member is unhealthy, when Talos withdraws it.
-	MemberID uint64
-	// Quota is 0 where it is turned off.
-	Quota int64
-}
-
-// EtcdSettings reads what Talos says about a node's member.
-func EtcdSettings(c Client) (EtcdConfig, error) {
-	var (
-		errs [2]error
-		spec struct {
-			ExtraArgs map[string]yaml.Node `yaml:"extraArgs"`
-		}
-		local struct {
-			ID string `yaml:"memberID"`
-		}
-	)
-	Together(
-		func() { _, errs[0] = Get(c, etcdSpecKey, &spec) },
-		func() { _, errs[1] = Get(c, etcdMemberKey, &local) },
-	)
-	config := EtcdConfig{Quota: quotaOf(spec.ExtraArgs["quota-backend-bytes"])}
-	if id, err := strconv.ParseUint(local.ID, 16, 64); err == nil {
-		config.MemberID = id
-	}
-	return config, cmp.Or(optional(errs[0]), optional(errs[1]))
-}
-
-// quotaOf reads an argument, which is a string up to Talos 1.12 and
-// {values: [...]} after. The last value is the one that etcd uses.
-func quotaOf(argument yaml.Node) int64 {
-	for len(argument.Content) > 0 {
-		argument = *argument.Content[len(argument.Content)-1]
-	}
-	quota, err := strconv.ParseInt(argument.Value, 0, 64)
-	if err != nil || quota == 0 {
-		return defaultQuota
-	}
-	return max(quota, 0)
 }

@@ -18,10 +18,11 @@ import (
 
 const maxServices = 128
 
-// StatusKeys change when a service or the machine's status does.
-var StatusKeys = []Key{{"runtime", "Services.v1alpha1.talos.dev", ""}, machineStatusKey}
-
-var machineStatusKey = Key{"runtime", "MachineStatuses.runtime.talos.dev", "machine"}
+// What changes along with Services and Machine.
+var (
+	ServicesKey      = Key{"runtime", "Services.v1alpha1.talos.dev", ""}
+	MachineStatusKey = Key{"runtime", "MachineStatuses.runtime.talos.dev", "machine"}
+)
 
 // ServiceList is a node's services, and what their histories tell.
 type ServiceList struct {
@@ -85,7 +86,7 @@ func Machine(c Client, before state.Machine) (state.Machine, error) {
 			Unmet []state.Condition `yaml:"unmetConditions"`
 		} `yaml:"status"`
 	}
-	resource, err := Get(c, machineStatusKey, &spec)
+	resource, err := Get(c, MachineStatusKey, &spec)
 	if err != nil {
 		return state.Machine{}, err
 	}
