@@ -93,9 +93,7 @@ func TestSandboxes(t *testing.T) {
 		name: "silent events, and a kubelet log",
 		change: func(w *world) {
 			w.stick("w1", nil).Wait = state.WaitsForSandbox
-			w.machine("w1").KubeletLog.Data.SandboxFailures = map[state.PodKey]state.LoggedFailure{
-				{Namespace: "shop", Name: "web-0"}: {Cause: cause.IPExhausted, Plugin: "calico", At: now},
-			}
+			w.logKubelet("w1", now, "Failed to create sandbox for pod", "shop/web-0", `plugin type="calico" failed (add): failed to allocate for range 0: no IP addresses available in range set`)
 		},
 		findings: []string{"warning sandbox_failing ip_exhausted w1 calico"}, logs: w1,
 	}, {

@@ -2,6 +2,7 @@ package collector
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -32,6 +33,8 @@ type world struct {
 	config *config.Config
 	// off names the collectors that are turned off.
 	off []string
+	// logs holds the text of each node's logs, until it is read.
+	logs map[nodeLog]string
 }
 
 // healthyWorld is Talos 1.12 with flannel, on cp1 to cp3, w1 and w2.
@@ -185,7 +188,10 @@ type outcome struct {
 	text                             string
 }
 
-func (w *world) cluster() *state.Cluster { return state.Join(now, w.kube, w.talos, w.config) }
+func (w *world) cluster() *state.Cluster {
+	w.readLogs()
+	return state.Join(now, w.kube, w.talos, w.config)
+}
 
 func (w *world) judge(t *testing.T) outcome {
 	t.Helper()
@@ -212,7 +218,7 @@ func (w *world) judge(t *testing.T) outcome {
 		if r.Blind && !slices.Contains(o.blind, r.Check.Collector) {
 			o.blind = append(o.blind, r.Check.Collector)
 		}
-		o.logs = append(o.logs, r.WantLogs...)
+		o.logs = slices.AppendSeq(o.logs, maps.Keys(r.Logs))
 	}
 	slices.Sort(o.blind)
 	slices.Sort(o.logs)
@@ -235,7 +241,7 @@ type story struct {
 	// unchecked is a collector and perhaps a node, among those reported.
 	// checked is one that must not be.
 	unchecked, checked string
-	// logs are the nodes whose kubelet log is asked for.
+	// logs are the nodes of which a log is asked for.
 	logs []string
 }
 

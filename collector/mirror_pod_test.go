@@ -8,9 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
@@ -26,16 +24,14 @@ func (w *world) addLimitRange() *corev1.LimitRange {
 	return limitRange
 }
 
-func (w *world) logRefusal(why finding.Cause, message string) {
-	w.machine("cp1").KubeletLog.Data.MirrorRefusals = map[state.PodKey]state.LoggedFailure{
-		{Namespace: "kube-system", Name: "kube-apiserver-cp1"}: {Cause: why, Message: message, At: now},
-	}
+func (w *world) logRefusal(message string) {
+	w.logKubelet("cp1", now, "Failed creating a mirror pod", "kube-system/kube-apiserver-cp1", message)
 }
 
 func (w *world) addInvalidPod(rejected time.Time) {
 	n := w.machine("cp1")
 	n.StaticPods.Data = append(n.StaticPods.Data, state.StaticPod{Namespace: "default", Name: "typo", Pod: &corev1.Pod{}, Containers: state.NoSandbox, Updated: ago(time.Hour)})
-	n.KubeletLog.Data.RejectedPodList = &state.LoggedFailure{Message: "invalid pod: bad name", At: rejected}
+	w.logKubelet("cp1", rejected, "Failed to read pods from URL", "", "invalid pod: bad name")
 }
 
 func TestMissingMirrors(t *testing.T) {
@@ -53,22 +49,25 @@ func TestMissingMirrors(t *testing.T) {
 		series:   series{"mirror_pod_at_risk{cp1,kube-system,kube-apiserver}": 1, "mirror_pod_at_risk{cp1,kube-system,kube-scheduler}": 0, "mirror_pod_mismatch{cp1,kube-system,kube-apiserver}": 0},
 		says:     []string{"kubectl -n kube-system delete limitrange small"},
 	}, {
-		name:     "the log gives the cause, and the prediction the culprit",
-		change:   func(w *world) { spring(w); w.logRefusal(cause.LimitRange, "over the limit") },
+		name: "the log gives the cause, and the prediction the culprit",
+		change: func(w *world) {
+			spring(w)
+			w.logRefusal(`pods "kube-apiserver-cp1" is forbidden: maximum memory usage per Container is 256Mi, but limit is 1Gi`)
+		},
 		findings: sprung, logs: cp1,
 		series: series{"mirror_pod_mismatch{cp1,kube-system,kube-apiserver}": 1, "check_passing{control_plane_ready}": 0, "check_passing{static_pods_running}": 1},
-		says:   []string{"kubelet: over the limit", "although Talos shows it running"},
+		says:   []string{`kubelet: pods "kube-apiserver-cp1" is forbidden: maximum memory usage`, "although Talos shows it running"},
 	}, {
 		name:     "without Talos, its default requests are judged",
 		change:   func(w *world) { spring(w); w.talos = nil },
 		findings: sprung,
 	}, {
 		name:     "start-up noise in the log yields to a sure refusal",
-		change:   func(w *world) { spring(w); w.logRefusal(cause.AlreadyExists, "already exists") },
+		change:   func(w *world) { spring(w); w.logRefusal(`pods "kube-apiserver-cp1" already exists`) },
 		findings: sprung, logs: cp1,
 	}, {
 		name:     "a log that says otherwise wins",
-		change:   func(w *world) { spring(w); w.logRefusal(cause.KubeletUnauthorized, "Unauthorized") },
+		change:   func(w *world) { spring(w); w.logRefusal("Unauthorized") },
 		findings: append([]string{"warning mirror_pod_missing kubelet_unauthorized cp1 kube-apiserver"}, atRisk...), logs: cp1,
 		says: []string{"suspect: LimitRange/kube-system/small"},
 	}, {
@@ -91,7 +90,7 @@ func TestMissingMirrors(t *testing.T) {
 		change: func(w *world) {
 			w.addWebhook(state.BackendReady, true, "pods")
 			w.deleteMirror("cp1", state.KubeAPIServer)
-			w.logRefusal(cause.AdmissionWebhook, `admission webhook "check.example.com" denied the request`)
+			w.logRefusal(`admission webhook "check.example.com" denied the request`)
 		},
 		findings: []string{"warning mirror_pod_missing admission_webhook cp1 kube-apiserver ValidatingWebhookConfiguration/policy"}, logs: cp1,
 	}, {

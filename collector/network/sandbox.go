@@ -122,8 +122,8 @@ func judgeNode(r *check.Result, n *state.Node, pods []*state.StuckPod, agent *ag
 	}
 	nodeIsFailing := agent != nil || len(groups) > 0
 	for _, pod := range unexplained {
-		if logged, found := r.KubeletLog(n).SandboxFailures[state.PodKey{Namespace: pod.Namespace, Name: pod.Name}]; found && !logged.At.Before(pod.Since) {
-			add(sandboxFault{logged.Cause, logged.Plugin}, "kubelet: "+logged.Message, pod)
+		if logged := state.Latest(r.Log(n, state.KubeletLog, loggedSandboxFailures).Current(), pod.Namespace+"/"+pod.Name); logged != nil && !logged.Time.Before(pod.Since) {
+			add(sandboxFault{logged.Cause, cause.Plugin(logged.Message)}, "kubelet: "+logged.Message, pod)
 		} else if waitsForSandbox(pod, nodeIsFailing) {
 			add(sandboxFault{cause: finding.Unknown}, "no event says why", pod)
 		}
@@ -171,3 +171,7 @@ func reportSandboxes(r *check.Result, n *state.Node, fault sandboxFault, group *
 		f.Fix = CNIAgentDown.Fix(agent.Cause, workloadTarget(n, agent.workload)) + "\n" + f.Fix
 	}
 }
+
+// loggedSandboxFailures needs only a short tail, since each stuck pod logs every few
+// seconds. That keeps a CNI outage on every node cheap.
+var loggedSandboxFailures = &state.LogQuery{Match: cause.SandboxFailed.Match, Keep: state.KeepLatest(128), Lines: 100, Window: 5 * time.Minute}

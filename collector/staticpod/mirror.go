@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
@@ -118,11 +119,11 @@ func reportOrphan(r *check.Result, pod *state.NodePod) {
 	r.Report(MirrorPodOrphaned, about(pod, why), pod.Target(), check.NoStart, evidence...)
 }
 
-func loggedRefusal(r *check.Result, p *state.NodePod) *state.LoggedFailure {
-	if logged, found := r.KubeletLog(p.Node).MirrorRefusals[state.PodKey{Namespace: p.Namespace, Name: p.MirrorName()}]; found {
-		return &logged
-	}
-	return nil
+// mirrorRefusals spans several of a kubelet's retries, which come at most 90 s apart.
+var mirrorRefusals = &state.LogQuery{Match: cause.MirrorRefused.Match, Keep: state.KeepLatest(128), Lines: state.WholeLog, Window: 5 * time.Minute}
+
+func loggedRefusal(r *check.Result, p *state.NodePod) *cause.Line {
+	return state.Latest(r.Log(p.Node, state.KubeletLog, mirrorRefusals).Current(), p.Namespace+"/"+p.MirrorName())
 }
 
 // staleness says how the mirror differs from the static pod, if it does. Only

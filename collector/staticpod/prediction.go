@@ -119,7 +119,7 @@ type blame struct {
 // blame weighs the kubelet's log, which says what happened and rarely who did
 // it, against the prediction, which names an object. Whatever is not certain
 // from either is only listed as a suspect.
-func (p prediction) blame(logged *state.LoggedFailure) blame {
+func (p prediction) blame(logged *cause.Line) blame {
 	b := blame{cause: finding.Unknown}
 	predicted, refused := p.Blame()
 	if logged != nil {
@@ -149,7 +149,7 @@ func (p prediction) blame(logged *state.LoggedFailure) blame {
 }
 
 // confirmedBy finds the object behind a logged refusal.
-func (p prediction) confirmedBy(logged *state.LoggedFailure) *admission.Refusal {
+func (p prediction) confirmedBy(logged *cause.Line) *admission.Refusal {
 	if logged.Cause == cause.AdmissionWebhook {
 		for _, webhook := range p.webhooks {
 			if strings.Contains(logged.Message, `webhook "`+webhook.Name+`"`) {

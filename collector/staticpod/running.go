@@ -83,14 +83,17 @@ func judgeRunning(r *check.Result, pod *state.NodePod) {
 	r.Report(StaticPodNotRunning, about(pod, run.Cause), pod.Target(), run.Since, run.Evidence)
 }
 
+// podListRejections has no window, since each is logged only once.
+var podListRejections = &state.LogQuery{Match: cause.StaticPodsRejected.Match, Keep: state.KeepLatest(1), Lines: state.WholeLog}
+
 // rejectedPodList returns the kubelet's refusal of the present list of static
 // pods. It logs one at each change of the list, so an older one is about a list
 // that has been replaced.
-func rejectedPodList(r *check.Result, n *state.Node) *state.LoggedFailure {
+func rejectedPodList(r *check.Result, n *state.Node) *cause.Line {
 	const clockSlack = 2 * time.Second
-	rejection := r.KubeletLog(n).RejectedPodList
+	rejection := state.Latest(r.Log(n, state.KubeletLog, podListRejections).Current(), "")
 	if rejection == nil || slices.ContainsFunc(n.Talos.StaticPods.Data, func(pod state.StaticPod) bool {
-		return pod.Updated.After(rejection.At.Add(clockSlack))
+		return pod.Updated.After(rejection.Time.Add(clockSlack))
 	}) {
 		return nil
 	}

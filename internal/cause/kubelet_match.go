@@ -12,9 +12,9 @@ func (k KubeletKind) Match(line []byte) (Line, bool) {
 	match := Line{Message: failure.Error, Time: failure.Time}
 	switch k {
 	case MirrorRefused:
-		match.Family = finding.MirrorMessage
+		match.Family = MirrorMessage
 	case SandboxFailed:
-		match.Family = finding.SandboxMessage
+		match.Family = SandboxMessage
 	case StaticPodsRejected:
 		match.Cause = finding.Other
 		return match, true

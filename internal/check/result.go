@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
@@ -24,8 +25,8 @@ type Result struct {
 	Samples   []Sample
 	Findings  []finding.Finding
 	Unchecked []finding.Unchecked
-	// WantLogs names the nodes whose kubelet log could give a cause.
-	WantLogs []string
+	// Logs are those that could give a cause.
+	Logs state.LogRequests
 	// Health holds the verdicts of talosctl health.
 	Health []Health
 }
@@ -69,15 +70,18 @@ func (r *Result) Report(problem *Problem, l finding.Labels, target finding.Targe
 	return &r.Findings[len(r.Findings)-1]
 }
 
-// KubeletLog asks for the kubelet's log of a node, and returns what has been read.
-func (r *Result) KubeletLog(n *state.Node) state.KubeletLog {
+// Log asks for a log of a node, and returns what the query has kept of it. That
+// is unread at first, so a check reports what it sees without waiting.
+func (r *Result) Log(n *state.Node, log state.Log, query *state.LogQuery) state.View[[]cause.Line] {
 	if !n.APIDUp {
-		return state.KubeletLog{}
+		return state.View[[]cause.Line]{}
 	}
-	if len(r.WantLogs) == 0 || r.WantLogs[len(r.WantLogs)-1] != n.Name {
-		r.WantLogs = append(r.WantLogs, n.Name)
+	if r.Logs == nil {
+		r.Logs = state.LogRequests{}
 	}
-	return n.Talos.KubeletLog.Current()
+	request := state.LogRequest{Log: log, Query: query}
+	r.Logs.Add(n.Name, request)
+	return n.Talos.Logs[request]
 }
 
 func (r *Result) note(entry finding.Unchecked) {

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"maps"
 	"sync"
 	"time"
 
@@ -33,24 +32,24 @@ type Options struct {
 	// Kube and Talos are nil when that source is not configured.
 	Kube  *kube.Source
 	Talos *talos.Source
-	// Interval is how often the cluster is judged between scrapes, to steer
-	// the Talos source and to log changes.
+	// Interval is how often the cluster is judged between scrapes, to tell
+	// the Talos source what to read, and to log changes.
 	Interval time.Duration
 	// MaxFindings caps the series of the finding metric.
 	MaxFindings int
 	Logger      *slog.Logger
 }
 
-// Monitor judges the cluster on demand. It is a prometheus.Collector.
+// Monitor judges the cluster on requests. It is a prometheus.Collector.
 type Monitor struct {
 	options    Options
 	kubeInputs []state.Input
 
-	mu      sync.Mutex
-	latest  *check.Report
-	demand  talos.Demand
-	hints   hintCache
-	history history
+	mu       sync.Mutex
+	latest   *check.Report
+	requests talos.Requests
+	hints    hintCache
+	history  history
 }
 
 // New makes a Monitor, which reports everything as unread until it runs.
@@ -115,20 +114,20 @@ func (m *Monitor) Settled(ctx context.Context) *check.Report {
 		if m.options.Talos != nil {
 			_ = m.options.Talos.Settled(ctx)
 		}
-		var after talos.Demand
+		var after talos.Requests
 		report, after = m.rejudge()
-		if m.options.Talos == nil || ctx.Err() != nil || (round > 0 && maps.Equal(before.KubeletLogs, after.KubeletLogs)) {
+		if m.options.Talos == nil || ctx.Err() != nil || (round > 0 && before.Logs.Equal(after.Logs)) {
 			break
 		}
 	}
 	return report
 }
 
-func (m *Monitor) rejudge() (*check.Report, talos.Demand) {
+func (m *Monitor) rejudge() (*check.Report, talos.Requests) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.judge()
-	return m.latest, m.demand
+	return m.latest, m.requests
 }
 
 // judge makes a report, and passes on what each source needs to know from it.
@@ -154,8 +153,8 @@ func (m *Monitor) judge() {
 	if talosViews == nil {
 		return
 	}
-	m.demand = m.hints.demand(kubeViews, m.latest)
-	m.options.Talos.Steer(m.demand)
+	m.requests = m.hints.requests(kubeViews, m.latest)
+	m.options.Talos.Request(m.requests)
 	if kubeViews != nil {
 		m.options.Kube.Hint(kubeHints(talosViews))
 	}

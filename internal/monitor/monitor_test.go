@@ -167,12 +167,12 @@ func TestHintsFollowTalosNodesAndTheirMirrors(t *testing.T) {
 	views.MirrorPods.Data = []*state.MirrorPod{{Node: "cp1", UID: "a"}}
 	views.Nodes.SetErr(nil)
 	var cache hintCache
-	demand := func() talos.Demand { return cache.demand(views, &check.Report{}) }
+	requests := func() talos.Requests { return cache.requests(views, &check.Report{}) }
 
-	before := demand()
+	before := requests()
 	views.MirrorPods.Data = []*state.MirrorPod{{Node: "cp1", UID: "b"}}
 	views.Nodes.SetErr(errors.New("stale"))
-	after := demand()
+	after := requests()
 	if len(after.Nodes) != 2 || after.Nodes[0].State == before.Nodes[0].State || after.Nodes[1].State != before.Nodes[1].State || !before.NodesFresh || after.NodesFresh {
 		t.Errorf("before %+v, after %+v", before, after)
 	}

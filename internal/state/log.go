@@ -31,6 +31,9 @@ type Log struct {
 // ServiceLog is the log that Talos keeps under an ID, such as "etcd" or "machined".
 func ServiceLog(id string) Log { return Log{Kind: OfService, Name: id} }
 
+// KubeletLog is that of the kubelet.
+var KubeletLog = ServiceLog("kubelet")
+
 // ServiceEvents has a line for each event of a Talos service.
 func ServiceEvents(id string) Log { return Log{Kind: OfServiceEvents, Name: id} }
 
@@ -71,6 +74,16 @@ func KeepLatest(limit int) func([]cause.Line, cause.Line) []cause.Line {
 		kept = slices.DeleteFunc(kept, func(old cause.Line) bool { return old.Subject == match.Subject })
 		return append(kept[max(len(kept)+1-limit, 0):], match)
 	}
+}
+
+// Latest returns the last of the lines about a subject, or nil.
+func Latest(lines []cause.Line, subject string) *cause.Line {
+	for i := range slices.Backward(lines) {
+		if lines[i].Subject == subject {
+			return &lines[i]
+		}
+	}
+	return nil
 }
 
 // LogRequest asks for the lines of a log that a query keeps.

@@ -13,7 +13,7 @@ import (
 	kubeyaml "sigs.k8s.io/yaml"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/admission"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
@@ -181,5 +181,5 @@ func hasUnapplied(n *state.TalosNode) bool {
 }
 
 func isApplyFailure(f state.ControllerFailure) bool {
-	return f.Controller == finding.ManifestApplyController
+	return f.Controller == cause.ManifestApplyController
 }

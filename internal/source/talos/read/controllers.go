@@ -9,7 +9,6 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/logs"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
@@ -103,7 +102,7 @@ func (c *controllerReader) failures(now time.Time, ignored config.Patterns) []st
 			continue
 		}
 		if run.raw != "" || run.Cause == "" {
-			run.Cause, run.Message = cause.Classify(finding.ControllerMessage, run.raw), strings.Clone(redact.Text(run.raw))
+			run.Cause, run.Message = cause.Classify(cause.ControllerMessage, run.raw), strings.Clone(redact.Text(run.raw))
 			run.raw, run.Ignored = "", ignored.Match(name)
 			c.runs[name] = run
 		}
@@ -149,7 +148,7 @@ func (j *Job) endFixedRuns() {
 		return
 	}
 	fixed := func(f state.ControllerFailure) bool {
-		return applied && isApplyFailure(f) || approved && f.Cause == finding.KubeletServingCert
+		return applied && isApplyFailure(f) || approved && f.Cause == cause.KubeletServingCert
 	}
 	runs := maps.Clone(j.Memory.controllers.runs)
 	maps.DeleteFunc(runs, func(_ string, run errorRun) bool { return fixed(run.ControllerFailure) })

@@ -20,7 +20,6 @@ var RequestedLogs = &Reader{
 }
 
 var (
-	kubeletLog    = state.ServiceLog("kubelet")
 	controllerLog = state.ServiceLog("controller-runtime")
 	kernelLog     = state.ServiceLog("kernel")
 	dmesg         = state.Log{Kind: state.OfKernel}
@@ -45,7 +44,7 @@ func readRequested(j *Job) {
 	for _, log := range slices.SortedFunc(maps.Keys(queries), func(a, b state.Log) int { return cmp.Compare(a.Kind, b.Kind) }) {
 		// Other programs may log in any time zone, so they set only a copy.
 		clock := new(j.Memory.clock)
-		if log == kubeletLog {
+		if log == state.KubeletLog {
 			clock = &j.Memory.clock
 		}
 		follower, err := j.Memory.requested[log].Follow(j.open(log), clock, queries[log]...)

@@ -152,7 +152,7 @@ func staticPodsAreUnwell(n *state.TalosNode) bool {
 // wantsKubeletLog is true while a check compares the pods with that log.
 func wantsKubeletLog(n *state.TalosNode) bool {
 	for request := range n.Logs {
-		if request.Log == kubeletLog {
+		if request.Log == state.KubeletLog {
 			return true
 		}
 	}

@@ -20,11 +20,13 @@ type hintCache struct {
 
 var hintSeed = maphash.MakeSeed()
 
-func (h *hintCache) demand(views *state.Kubernetes, report *check.Report) talos.Demand {
-	demand := talos.Demand{NoKubernetes: views == nil, KubeletLogs: map[string]bool{}}
+func (h *hintCache) requests(views *state.Kubernetes, report *check.Report) talos.Requests {
+	requests := talos.Requests{NoKubernetes: views == nil, Logs: state.LogRequests{}}
 	for _, result := range report.Results {
-		for _, node := range result.WantLogs {
-			demand.KubeletLogs[node] = true
+		for node, logs := range result.Logs {
+			for _, request := range logs {
+				requests.Logs.Add(node, request)
+			}
 		}
 	}
 	if views != nil {
@@ -32,9 +34,9 @@ func (h *hintCache) demand(views *state.Kubernetes, report *check.Report) talos.
 			h.nodes, h.mirrors = views.Nodes.Data, views.MirrorPods.Data
 			h.hints = nodeHints(h.nodes, h.mirrors)
 		}
-		demand.Nodes, demand.NodesFresh = h.hints, views.Nodes.Err() == nil
+		requests.Nodes, requests.NodesFresh = h.hints, views.Nodes.Err() == nil
 	}
-	return demand
+	return requests
 }
 
 func nodeHints(nodes []*state.KubeNode, mirrors []*state.MirrorPod) []talos.NodeHint {
