@@ -24,6 +24,7 @@ type Check struct {
 
 	Gauges   []*metric.Desc
 	Problems []*Problem
+	Alerts   []Alert
 
 	// Judge is pure: it does no I/O, remembers nothing, and is given the time.
 	Judge func(*state.Cluster, *Result)

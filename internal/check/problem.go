@@ -15,6 +15,8 @@ type Problem struct {
 	Title string
 	// Impact says what stops working.
 	Impact string
+	// NoAlert says why no alert covers it, if none does.
+	NoAlert string
 	// Steps are the fix when the cause has none of its own.
 	Steps []finding.Step
 	// Causes are those that state shows.

@@ -66,7 +66,7 @@ var NoStart time.Time
 // the caller to add to. Unless said otherwise it is a warning of unknown cause.
 func (r *Result) Report(problem *Problem, l finding.Labels, target finding.Target, since time.Time, evidence ...string) *finding.Finding {
 	l.Problem, l.Cause, l.Severity = problem.ID, cmp.Or(l.Cause, finding.Unknown), cmp.Or(l.Severity, finding.Warning)
-	r.Findings = append(r.Findings, finding.Finding{Labels: l, Count: 1, Since: since, Evidence: evidence, Fix: problem.Fix(l.Cause, target)})
+	r.Findings = append(r.Findings, finding.Finding{Labels: l, Count: 1, Since: since, Evidence: evidence, Fix: problem.Fix(l.Cause, target), Target: target})
 	return &r.Findings[len(r.Findings)-1]
 }
 

@@ -76,6 +76,8 @@ type Finding struct {
 	Evidence []string  `json:"evidence"`
 	// Fix is shell text: comments and commands, safe to paste whole.
 	Fix string `json:"fix"`
+	// Target is what the fix is aimed at.
+	Target Target `json:"-"`
 	// Cover is set by CoveredBy.
 	Cover []Labels `json:"-"`
 }
