@@ -10,6 +10,7 @@ var Checks = []*check.Check{
 	serviceCheck,
 	readyCheck,
 	registrationCheck,
+	pressureCheck,
 	machineCheck,
 	diagnosticCheck,
 	kubeletCSRCheck,
