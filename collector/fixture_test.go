@@ -15,6 +15,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/admission"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
@@ -183,9 +184,9 @@ func systemObject(name string) metav1.ObjectMeta {
 
 // outcome is what all the collectors make of a world, as text.
 type outcome struct {
-	findings, unchecked, blind, logs []string
-	series                           map[string]float64
-	text                             string
+	findings, links, unchecked, blind, logs []string
+	series                                  map[string]float64
+	text                                    string
 }
 
 func (w *world) cluster() *state.Cluster {
@@ -199,6 +200,10 @@ func (w *world) judge(t *testing.T) outcome {
 	report := check.Run(w.cluster(), Of(slices.DeleteFunc(slices.Clone(All), func(c Collector) bool { return slices.Contains(w.off, c.Name) })...))
 	for _, f := range report.Findings {
 		o.findings = append(o.findings, strings.Join(strings.Fields(fmt.Sprintln(f.Severity, f.Problem, f.Cause, f.Node, f.Subject, f.Culprit, f.Plugin)), " "))
+		if f.CausedBy != "" {
+			root := find(report.Findings, func(other finding.Finding) bool { return other.ID == f.CausedBy })
+			o.links = append(o.links, strings.Join(strings.Fields(fmt.Sprintln(f.Problem, f.Node, "<", root.Problem, root.Node)), " "))
+		}
 		o.text += strings.Join(f.Evidence, "\n") + "\n" + f.Fix + "\n"
 	}
 	for _, entry := range report.Unchecked {
@@ -235,7 +240,9 @@ type story struct {
 	name     string
 	change   func(*world)
 	findings []string
-	series   series
+	// links, if not nil, are all the consequences, each as "problem node < root node".
+	links  []string
+	series series
 	// says and omits are looked for in the evidence and the fixes.
 	says, omits []string
 	// unchecked is a collector and perhaps a node, among those reported.
@@ -253,6 +260,9 @@ func tell(t *testing.T, stories []story) {
 			got := w.judge(t)
 			if want := slices.Sorted(slices.Values(s.findings)); !slices.Equal(slices.Sorted(slices.Values(got.findings)), want) {
 				t.Errorf("findings:\n  %s\nwant:\n  %s", strings.Join(got.findings, "\n  "), strings.Join(want, "\n  "))
+			}
+			if want := slices.Sorted(slices.Values(s.links)); s.links != nil && !slices.Equal(slices.Sorted(slices.Values(got.links)), want) {
+				t.Errorf("links:\n  %s\nwant:\n  %s", strings.Join(got.links, "\n  "), strings.Join(want, "\n  "))
 			}
 			for name, want := range s.series {
 				value, present := got.series[name]

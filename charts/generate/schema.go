@@ -77,7 +77,7 @@ func usedLabels(rules alerts.File) []string {
 // upgrade instead of the new pod. Ranges are left to the exporter.
 func schemaOf(t reflect.Type) schema {
 	switch {
-	case t == reflect.TypeFor[time.Duration](), t.Kind() == reflect.String:
+	case t == reflect.TypeFor[time.Duration](), t == reflect.TypeFor[config.End](), t.Kind() == reflect.String:
 		return schema{"type": "string"}
 	case t.Kind() == reflect.Slice:
 		return schema{"type": "array", "items": schemaOf(t.Elem())}

@@ -22,7 +22,11 @@ func loadConfig(f *flags) (*config.Config, error) {
 	if f.configFile == "" {
 		return config.Default(), nil
 	}
-	return config.Load(f.configFile, health.Names())
+	names := config.Names{Checks: health.Names()}
+	for _, problem := range collector.Catalogue {
+		names.Problems = append(names.Problems, string(problem.ID))
+	}
+	return config.Load(f.configFile, names)
 }
 
 // newMonitor reads every file, and dials nothing.

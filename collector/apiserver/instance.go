@@ -39,7 +39,7 @@ var APIServerDown = &check.Problem{
 	Title:  "An API server does not answer",
 	Impact: "The others carry its load. With none left, nothing in the cluster can be read or changed.",
 	Steps:  readAPIServerLog,
-	Causes: []finding.CauseEntry{running.NodeDown, badCertificate, {
+	Causes: []finding.CauseEntry{{Cause: cause.NodeDown, Meaning: running.NodeDown.Meaning, Steps: running.NodeDown.Steps}, badCertificate, {
 		Cause:   routeBroken,
 		Meaning: "Every API server is ready at its own address. What fails is the address that the exporter was given, which leads to them.",
 		Steps: []finding.Step{
@@ -47,6 +47,7 @@ var APIServerDown = &check.Problem{
 			{Say: "For KubePrism, check that the node has it enabled, on that port. For a name or a load balancer, check that."},
 		},
 	}},
+	Explains: []check.Link{noneReady},
 }
 
 var APIServerNotReady = &check.Problem{
@@ -62,6 +63,7 @@ var APIServerNotReady = &check.Problem{
 			{"Read the log of the latest etcd container on {node}.", "ssh {address} 'sudo crictl logs --tail 50 $(sudo crictl ps -aq --latest --name etcd)'"},
 		},
 	}},
+	Explains: []check.Link{noneReady},
 }
 
 var (
@@ -122,3 +124,5 @@ func judgeAPIServer(c *state.Cluster, r *check.Result, probe state.Probe, severi
 func allReady(instances []state.Probe) bool {
 	return len(instances) > 0 && !slices.ContainsFunc(instances, func(probe state.Probe) bool { return probe.Err != nil || !probe.Ready })
 }
+
+var noneReady = check.Link{Effects: []finding.Problem{"cluster_endpoint_down"}, Causes: []finding.Cause{noInstanceReady}, Anywhere: true}

@@ -37,6 +37,12 @@ var WebhookFailing = &check.Problem{
 		{"The API server logs why each call failed.", "kubectl -n kube-system logs -l tier=control-plane --tail 2000 | grep -i 'failed calling webhook' | talos-health-exporter explain -"},
 	},
 	Family: cause.WebhookMessage,
+	Explains: []check.Link{{
+		Effects: []finding.Problem{"mirror_pod_missing", "mirror_pod_at_risk"}, Anywhere: true,
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return root.Severity == finding.Critical && effect.Culprit == root.Culprit
+		},
+	}},
 }
 
 func judgeWebhooks(c *state.Cluster, r *check.Result) {

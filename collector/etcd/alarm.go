@@ -50,6 +50,17 @@ var EtcdAlarm = &check.Problem{
 			},
 		},
 	},
+	Explains: []check.Link{
+		{Effects: []finding.Problem{"lease_not_renewed", "lease_flapping", "etcd_writes_failing"}, Anywhere: true},
+		{Effects: []finding.Problem{"controller_failing", "manifest_not_applied", "static_pod_not_running"}, Causes: []finding.Cause{cause.EtcdNoSpace}, Anywhere: true},
+		{
+			// These two exit when they lose their lease.
+			Effects: []finding.Problem{"static_pod_not_running"}, Causes: check.Symptoms, Anywhere: true,
+			If: func(_ *state.Cluster, _, effect *finding.Finding) bool {
+				return slices.Contains(state.CorePods[1:], effect.Subject)
+			},
+		},
+	},
 }
 
 var (

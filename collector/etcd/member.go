@@ -1,6 +1,8 @@
 package etcd
 
 import (
+	"slices"
+
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -48,6 +50,7 @@ var EtcdMemberUnhealthy = &check.Problem{
 			{Say: "On a new cluster, run talosctl bootstrap once, on one node. On one that has lost its data, add --recover-from with a snapshot."},
 		}},
 	},
+	Explains: []check.Link{withoutEtcd(false), {Effects: []finding.Problem{"etcd_writes_failing"}}},
 }
 
 func judgeMembers(c *state.Cluster, r *check.Result) {
@@ -73,5 +76,25 @@ func judgeMembers(c *state.Cluster, r *check.Result) {
 			health.Cause = notBootstrapped
 		}
 		r.Report(EtcdMemberUnhealthy, finding.Labels{Cause: health.Cause, Node: n.Name, Subject: id}, etcdTarget(c, n, id), health.Since, health.Evidence)
+	}
+}
+
+// withoutEtcd links the control plane's own pods to an etcd that does not serve
+// them. Where one is down with its node, that says more.
+func withoutEtcd(anywhere bool) check.Link {
+	return check.Link{
+		Effects: []finding.Problem{"apiserver_down", "apiserver_not_ready", "static_pod_not_running", "controller_failing"}, Causes: check.Symptoms, Anywhere: anywhere,
+		If: func(c *state.Cluster, _, effect *finding.Finding) bool {
+			if n := c.Node(effect.Node); n != nil && (n.Dead() || n.ShutDown()) {
+				return false
+			}
+			switch effect.Problem {
+			case "static_pod_not_running":
+				return slices.Contains(state.CorePods, effect.Subject)
+			case "controller_failing":
+				return effect.Cause != finding.Unknown
+			}
+			return true
+		},
 	}
 }

@@ -112,7 +112,7 @@ func describeMembers(members []state.EtcdMember) string {
 func newSeat(n *state.Node) *Seat {
 	seat := &Seat{Node: n}
 	if n.Dead() {
-		seat.Checked, seat.Health = true, running.State{Cause: cause.NodeDown, Evidence: "its Talos API does not answer, and " + state.SilentKubelet}
+		seat.Checked, seat.Health = true, running.State{Cause: cause.NodeDown, Evidence: "its Talos API does not answer, and " + n.LastWord()}
 	}
 	if !n.APIDUp || n.Talos.Services.Err() != nil {
 		return seat

@@ -41,6 +41,10 @@ var EtcdQuorumLost = &check.Problem{
 			{Say: "Reset no node and remove no member meanwhile. Only if they are gone for good, recover from a snapshot with talosctl bootstrap --recover-from."},
 		},
 	}},
+	Explains: []check.Link{
+		{Effects: []finding.Problem{"lease_not_renewed", "lease_flapping", "etcd_writes_failing", "etcd_slow", "cluster_endpoint_down"}, Anywhere: true},
+		withoutEtcd(true),
+	},
 }
 
 var (

@@ -26,6 +26,7 @@ var EtcdNodeWithoutMember = &check.Problem{
 		readEtcdService,
 		{"A learner or a dead member in this list keeps new ones from joining.", "talosctl -n {peer} etcd members"},
 	},
+	Explains: []check.Link{withoutEtcd(false)},
 }
 
 func judgeUnjoined(c *state.Cluster, r *check.Result) {

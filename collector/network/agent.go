@@ -37,6 +37,15 @@ var CNIAgentDown = &check.Problem{
 		{Cause: podAbsent, Meaning: "Its DaemonSet has no pod on the node.", Steps: describeWorkload},
 		running.CrashLoop, running.ImagePull, running.NotReady,
 	},
+	Explains: []check.Link{{
+		// A sandbox failure names the agent as its culprit where it can be that of the agent.
+		Effects: []finding.Problem{"sandbox_failing"},
+		If: func(c *state.Cluster, root, effect *finding.Finding) bool {
+			return slices.ContainsFunc(c.WorkloadsOf(state.Addon(root.Subject)), func(w *state.Workload) bool {
+				return effect.Culprit == finding.ObjectRef(w.Kind, w.Namespace, w.Name)
+			})
+		},
+	}},
 }
 
 var (

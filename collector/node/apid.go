@@ -38,6 +38,7 @@ var APIDDown = &check.Problem{
 		running.NodeDown,
 		{Cause: aPIDUnreachable, Meaning: "Kubernetes has the node as Ready, so only apid, or the way to it, is down."},
 	},
+	Explains: whileDown((*state.Node).Dead),
 }
 
 func judgeAPID(c *state.Cluster, r *check.Result) {
@@ -65,7 +66,7 @@ func reportAPIDDown(c *state.Cluster, r *check.Result, n *state.Node) {
 	}
 	switch {
 	case n.Dead():
-		why, evidence = cause.NodeDown, append(evidence, state.SilentKubelet)
+		why, evidence = cause.NodeDown, append(evidence, n.LastWord())
 	case n.Ready():
 		why = aPIDUnreachable
 	}

@@ -42,6 +42,11 @@ var NodeInMaintenance = &check.Problem{
 			{Say: "When the work is done: kubectl uncordon {node}"},
 		}},
 	},
+	Explains: []check.Link{{
+		// Not while it boots: what has not started may be what holds the boot up.
+		Effects: []finding.Problem{"service_unhealthy", "etcd_member_unhealthy", "static_pod_not_running", "apiserver_down", "apiserver_not_ready"},
+		Causes:  check.Symptoms, If: check.RootHas(upgrading, rebooting, shuttingDown, reinstalling),
+	}},
 }
 
 var maintenanceStages = map[string]finding.Cause{

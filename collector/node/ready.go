@@ -1,6 +1,8 @@
 package node
 
 import (
+	"net"
+
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -30,6 +32,7 @@ var NodeNotReady = &check.Problem{
 		{Cause: kubeletSilent, Meaning: "Its kubelet has stopped reporting: the machine or the kubelet is down, or cannot reach the API server."},
 		{Cause: finding.Other, Meaning: "Its kubelet says that it is not ready, for the reason in the evidence."},
 	},
+	Explains: whileDown(func(n *state.Node) bool { return !n.APIDUp && (n.Silent() || n.ShutDown()) }),
 }
 
 var readKubeletLog = []finding.Step{
@@ -61,4 +64,22 @@ func judgeReadiness(c *state.Cluster, r *check.Result) {
 			f.CoveredBy(finding.Labels{Problem: NodeInMaintenance.ID, Node: n.Name})
 		}
 	}
+}
+
+// whileDown links to a node that is down all that it takes with it.
+func whileDown(down func(*state.Node) bool) []check.Link {
+	return []check.Link{{
+		Effects: []finding.Problem{
+			"node_in_maintenance", "node_under_pressure", "kubelet_csr_pending", "apiserver_down", "etcd_member_unhealthy",
+			"static_pod_not_running", "mirror_pod_missing", "cni_agent_down", "sandbox_failing", "addon_not_ready",
+		},
+		If: func(c *state.Cluster, root, _ *finding.Finding) bool { return down(c.Node(root.Node)) },
+	}, {
+		// An endpoint that is simply the address of that node.
+		Effects: []finding.Problem{"cluster_endpoint_down"}, Anywhere: true,
+		If: func(c *state.Cluster, root, effect *finding.Finding) bool {
+			host, _, _ := net.SplitHostPort(effect.Subject)
+			return down(c.Node(root.Node)) && host == c.Node(root.Node).Address()
+		},
+	}}
 }

@@ -33,6 +33,21 @@ var ServiceUnhealthy = &check.Problem{
 		{"Read its log.", "talosctl -n {address} logs {name} --tail 50"},
 	},
 	Causes: []finding.CauseEntry{running.ServiceNotRunning, running.HealthCheckFailing},
+	Explains: []check.Link{{
+		// Talos names the services that another waits for.
+		Effects: []finding.Problem{"service_unhealthy", "etcd_member_unhealthy", "etcd_node_without_member"},
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return effect.Says(`service "` + root.Subject + `" to be`)
+		},
+	}, {
+		Effects: []finding.Problem{"static_pod_not_running", "mirror_pod_missing", "mirror_pod_stale", "node_unregistered", "controller_failing"}, Causes: check.Symptoms,
+		If: func(_ *state.Cluster, root, _ *finding.Finding) bool { return root.Subject == state.KubeletService },
+	}, {
+		Effects: []finding.Problem{"node_in_maintenance"}, Causes: []finding.Cause{booting},
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return !slices.Contains(check.Symptoms, root.Cause) && effect.Says(root.Subject)
+		},
+	}},
 }
 
 // essentialServices must run for as long as the machine does. Others, such as

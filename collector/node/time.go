@@ -25,6 +25,10 @@ var TimeNotSynced = &check.Problem{
 		{"See which time servers {node} uses.", "talosctl -n {address} get timeservers"},
 		{"Ask them. No answer points to DNS, or to a firewall on UDP port 123.", "talosctl -n {address} time"},
 	},
+	Explains: []check.Link{{
+		Effects: []finding.Problem{"service_unhealthy", "etcd_member_unhealthy", "etcd_node_without_member", "node_in_maintenance"},
+		If:      func(_ *state.Cluster, _, effect *finding.Finding) bool { return effect.Says("time sync") },
+	}},
 }
 
 func judgeTime(c *state.Cluster, r *check.Result) {

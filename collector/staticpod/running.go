@@ -37,6 +37,22 @@ var StaticPodNotRunning = &check.Problem{
 			{"Look for the controller that fails on {node}.", "talosctl -n {address} logs controller-runtime | grep ERROR | tail"},
 		}},
 	},
+	Explains: []check.Link{{
+		Effects: []finding.Problem{"apiserver_down", "apiserver_not_ready"},
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return root.Subject == state.KubeAPIServer && (effect.Cause == root.Cause || slices.Contains(check.Symptoms, effect.Cause))
+		},
+	}, {
+		Effects: []finding.Problem{"static_pod_not_running", "controller_failing"}, Causes: []finding.Cause{cause.APIServerUnreachable, cause.KubeletAuthzUnavailable},
+		If: func(_ *state.Cluster, root, _ *finding.Finding) bool { return root.Subject == state.KubeAPIServer },
+	}, {
+		Effects: []finding.Problem{"mirror_pod_stale", "mirror_pod_orphaned"}, Causes: []finding.Cause{cause.StaticPodInvalid}, If: check.RootHas(cause.StaticPodInvalid),
+	}, {
+		Effects: []finding.Problem{"lease_not_renewed"}, Anywhere: true,
+		If: func(c *state.Cluster, root, effect *finding.Finding) bool {
+			return effect.Subject == "kube-system/"+root.Subject && !runsAnywhere(c, root.Subject)
+		},
+	}},
 }
 
 var (
@@ -98,4 +114,13 @@ func rejectedPodList(r *check.Result, n *state.Node) *cause.Line {
 		return nil
 	}
 	return rejection
+}
+
+func runsAnywhere(c *state.Cluster, name string) bool {
+	return slices.ContainsFunc(c.ControlPlanes, func(n *state.Node) bool {
+		return slices.ContainsFunc(c.StaticPodsOf(n), func(pod *state.NodePod) bool {
+			run, _ := running.StaticPod(pod)
+			return pod.Name == name && run.OK
+		})
+	})
 }

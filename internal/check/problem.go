@@ -6,6 +6,7 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
 )
 
 // Problem is one kind of finding, with its causes and fixes.
@@ -23,6 +24,8 @@ type Problem struct {
 	Causes []finding.CauseEntry
 	// Family, if set, adds the causes that messages show.
 	Family cause.Family
+	// Explains says which other findings are its consequences.
+	Explains []Link
 }
 
 // AllCauses lists the causes that the problem can have, other than unknown.
@@ -93,9 +96,28 @@ func (c Catalogue) Compare(a, b finding.Labels) int {
 		cmp.Compare(a.Plugin, b.Plugin), cmp.Compare(a.Node, b.Node))
 }
 
-// Merge makes findings fit to publish: merged, cleaned, and the worst first.
+// Merge makes findings fit to publish: merged, cleaned and identified. The worst
+// incident comes first, its root before its consequences, and what is silenced last.
 func (c Catalogue) Merge(findings []finding.Finding) []finding.Finding {
 	merged := finding.Merge(findings)
-	slices.SortFunc(merged, func(a, b finding.Finding) int { return c.Compare(a.Labels, b.Labels) })
+	finding.Identify(merged)
+	// An incident ranks as its root would, were that as bad as the worst in it.
+	incidents := make(map[string]finding.Labels, len(merged))
+	for _, f := range merged {
+		incidents[f.ID] = f.Labels
+	}
+	for _, f := range merged {
+		if root, linked := incidents[f.CausedBy]; linked && f.Silenced == nil && !root.Severity.AtLeast(f.Severity) {
+			root.Severity = f.Severity
+			incidents[f.CausedBy] = root
+		}
+	}
+	slices.SortFunc(merged, func(a, b finding.Finding) int {
+		if order := cmp.Or(cmp.Compare(metric.OneIf(a.Silenced != nil), metric.OneIf(b.Silenced != nil)),
+			c.Compare(incidents[cmp.Or(a.CausedBy, a.ID)], incidents[cmp.Or(b.CausedBy, b.ID)])); order != 0 {
+			return order
+		}
+		return cmp.Or(cmp.Compare(a.CausedBy, b.CausedBy), c.Compare(a.Labels, b.Labels))
+	})
 	return merged
 }

@@ -16,7 +16,7 @@ import (
 type Report struct {
 	// Time is when it was made, by the local clock.
 	Time time.Time
-	// Findings are merged and cleaned, worst first, and not capped.
+	// Findings are as Catalogue.Merge leaves them, and not capped.
 	Findings []finding.Finding
 	// Unchecked is cleaned, with what is skipped last.
 	Unchecked []finding.Unchecked
@@ -51,10 +51,12 @@ func Run(cluster *state.Cluster, checks []*Check) *Report {
 	for _, c := range checks {
 		result := c.Run(cluster)
 		report.Results = append(report.Results, result)
-		report.Findings = append(report.Findings, result.Findings...)
 		report.Health = append(report.Health, result.Health...)
 	}
-	report.Findings = CatalogueOf(checks).Merge(withoutCovered(report.Findings))
+	catalogue, found := CatalogueOf(checks), indexOf(report.Results)
+	found.link(cluster, catalogue)
+	found.silence(cluster)
+	report.Findings = catalogue.Merge(found.uncovered())
 	report.Unchecked = gatherUnchecked(report.Results)
 	report.Time = time.Now()
 	return report

@@ -17,6 +17,7 @@ type Config struct {
 	Expect     Expect     `yaml:"expect"`
 	Ignore     Ignore     `yaml:"ignore"`
 	Thresholds Thresholds `yaml:"thresholds"`
+	Silences   Silences   `yaml:"silences"`
 }
 
 // Expect lists further things that must exist.

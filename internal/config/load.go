@@ -13,21 +13,26 @@ import (
 // MaxBytes is the size of the largest file that Load reads.
 const MaxBytes = 1 << 20
 
+// Names are what patterns in the file must match some of, lest a typo match nothing.
+type Names struct {
+	Checks, Problems []string
+}
+
 // Load reads a file over the defaults. Its error names the file, and the line
 // and key of the first mistake. Checks are the names that ignore.checks may match.
-func Load(file string, checks []string) (*Config, error) {
+func Load(file string, names Names) (*Config, error) {
 	text, err := textfile.Read(file, MaxBytes)
 	if err != nil {
 		return nil, fmt.Errorf("configuration: %w", err)
 	}
-	config, err := parse(text, checks)
+	config, err := parse(text, names)
 	if err != nil {
 		return nil, fmt.Errorf("configuration %s: %w", file, err)
 	}
 	return config, nil
 }
 
-func parse(text []byte, checks []string) (*Config, error) {
+func parse(text []byte, names Names) (*Config, error) {
 	root, err := document(text)
 	if err != nil {
 		return nil, err
@@ -41,7 +46,7 @@ func parse(text []byte, checks []string) (*Config, error) {
 	if err := root.Load(c, yaml.WithKnownFields(), yaml.WithUniqueKeys(false)); err != nil {
 		return nil, file.locate(err)
 	}
-	if err := c.validate(place{index: file}, checks); err != nil {
+	if err := c.validate(place{index: file}, names); err != nil {
 		return nil, err
 	}
 	return c, nil

@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
 var testChecks = []string{"apid_ready", "etcd_healthy"}
@@ -21,7 +23,7 @@ func load(t *testing.T, text string) (*Config, error) {
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return Load(file, testChecks)
+	return Load(file, Names{Checks: testChecks, Problems: []string{"apid_down", "rbac_rules_missing"}})
 }
 
 const everyKey = `version: 1
@@ -135,6 +137,13 @@ func TestMistakesNameFileLineAndKey(t *testing.T) {
 		"expect:\n  static_pods:\n    - {name: a, nodes: masters}":                   "line 3: expect.static_pods[0].nodes: want one of controlplane, worker, all",
 		"expect:\n  static_pods:\n    - name: kube-system/a":                         "line 3: expect.static_pods[0].name: want a name",
 		"expect:\n  leases:\n    - namespace: a":                                     "line 3: expect.leases[0]: name is missing",
+		"silences:\n  - {problem: apid_down}":                                        "line 2: silences[0]: reason is missing",
+		"silences:\n  - {reason: noise}":                                             "line 2: silences[0]: it would silence everything",
+		"silences:\n  - {problem: apid_dwon, reason: r}":                             "line 2: silences[0].problem: want a problem that the exporter reports",
+		"silences:\n  - {node: w1, reason: r, until: 1.3.2027}":                      "line 2: silences[0].until: want a date such as",
+		"silences:\n  - {node: w1, reason: r, until: }":                              "line 2: silences[0].until: want a date such as",
+		"silences:\n  - {node: w1, reason: r, severity: critcal}":                    "line 2: silences[0].severity: want critical, warning or info",
+		"silences:\n  - {nodes: w1, reason: r}":                                      "line 2: silences[0].nodes: unknown key",
 		"version: 1\n---\nignore: {}":                                                "line 2: a second document",
 		"ignore:\n  nodes: [a\n  services: [b]\n":                                    "line 2: not valid YAML",
 		"ignore:\n  nodes:\n    - 'a\n    - b\n":                                     "line 3: not valid YAML",
@@ -218,5 +227,18 @@ func TestWildcardsSpanSlashes(t *testing.T) {
 		if patterns.Match(name) != want {
 			t.Errorf("Match(%q) is not %v", name, want)
 		}
+	}
+}
+
+func TestSilenceHoldsThroughItsLastDay(t *testing.T) {
+	got, err := load(t, `silences: [{problem: rbac_*, subject: "flannel*", reason: on purpose, until: 2027-03-01}]`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	flannel := finding.Labels{Problem: "rbac_rules_missing", Subject: "ClusterRole/flannel"}
+	other := finding.Labels{Problem: "rbac_rules_missing", Subject: "ClusterRole/cilium"}
+	late := time.Date(2027, 3, 1, 23, 59, 0, 0, time.UTC)
+	if got.Silences.Find(flannel, late) == nil || got.Silences.Find(flannel, late.Add(time.Minute)) != nil || got.Silences.Find(other, late) != nil {
+		t.Errorf("got %+v", got.Silences)
 	}
 }

@@ -19,12 +19,13 @@ const (
 )
 
 // validate returns the first error, and fills in the defaults of list items.
-func (c *Config) validate(p place, checks []string) error {
+func (c *Config) validate(p place, names Names) error {
 	return cmp.Or(
 		p.at("version").want(c.Version == Version, "1, the only version that this exporter reads"),
 		c.Expect.validate(p.at("expect")),
-		c.Ignore.validate(p.at("ignore"), checks),
+		c.Ignore.validate(p.at("ignore"), names.Checks),
 		c.Thresholds.validate(p.at("thresholds")),
+		each(p.at("silences"), c.Silences, func(s *Silence, p place) error { return s.validate(p, names.Problems) }),
 	)
 }
 

@@ -16,7 +16,9 @@ var NoEvidence = CauseEntry{Cause: Unknown, Meaning: "Nothing that the exporter 
 
 // CauseEntry explains one cause.
 type CauseEntry struct {
-	Cause   Cause
+	Cause Cause
+	// Title, if set, replaces the problem's.
+	Title   string
 	Meaning string
 	Steps   []Step
 	// Patterns are regular expressions that recognise the cause in a message

@@ -68,6 +68,8 @@ func (l Labels) Match(other Labels) bool {
 
 // Finding is one thing that is wrong now.
 type Finding struct {
+	// ID is set by Identify.
+	ID string `json:"id"`
 	Labels
 	// Count is how many pods, calls or log lines stand behind the finding.
 	Count int `json:"count"`
@@ -76,6 +78,13 @@ type Finding struct {
 	Evidence []string  `json:"evidence"`
 	// Fix is shell text: comments and commands, safe to paste whole.
 	Fix string `json:"fix"`
+	// CausedBy is the ID of the root cause, if this is a consequence of one.
+	CausedBy string `json:"caused_by"`
+	// Silenced is nil unless the configuration accepts the finding.
+	Silenced *Silence `json:"silenced"`
+
+	// Root is the finding that directly accounts for this one, if any.
+	Root *Finding `json:"-"`
 	// Target is what the fix is aimed at.
 	Target Target `json:"-"`
 	// Cover is set by CoveredBy.
@@ -93,12 +102,15 @@ func (f Finding) MarshalJSON() ([]byte, error) {
 		since = new(f.Since.UTC().Truncate(time.Second))
 	}
 	return json.Marshal(struct {
+		ID string `json:"id"`
 		Labels
 		Count    int        `json:"count"`
 		Since    *time.Time `json:"since"`
 		Evidence []string   `json:"evidence"`
 		Fix      string     `json:"fix"`
-	}{f.Labels, f.Count, since, append([]string{}, f.Evidence...), f.Fix})
+		CausedBy string     `json:"caused_by"`
+		Silenced *Silence   `json:"silenced"`
+	}{f.ID, f.Labels, f.Count, since, append([]string{}, f.Evidence...), f.Fix, f.CausedBy, f.Silenced})
 }
 
 // Unchecked is something that the exporter could not look at.
@@ -130,7 +142,7 @@ func Merge(findings []Finding) []Finding {
 		if !seen {
 			i = len(merged)
 			index[f.Labels] = i
-			merged = append(merged, Finding{Labels: f.Labels, Fix: f.Fix})
+			merged = append(merged, Finding{Labels: f.Labels, Fix: f.Fix, Root: f.Root, Silenced: f.Silenced})
 		}
 		merged[i].Absorb(f)
 	}

@@ -149,8 +149,10 @@ func capFindings(findings []finding.Finding, limit int) []finding.Finding {
 		return findings
 	}
 	var firsts, rest []finding.Finding
-	for i, f := range findings {
-		if i == 0 || f.Problem != findings[i-1].Problem || f.Cause != findings[i-1].Cause {
+	seen := map[finding.Labels]bool{}
+	for _, f := range findings {
+		if kind := (finding.Labels{Problem: f.Problem, Severity: f.Severity, Cause: f.Cause}); !seen[kind] {
+			seen[kind] = true
 			firsts = append(firsts, f)
 		} else if len(rest) < limit {
 			rest = append(rest, f)

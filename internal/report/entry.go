@@ -12,28 +12,58 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 )
 
 // An entry is one cause, on however many nodes. It is never empty.
 type entry struct {
-	// Labels are those that the findings share.
+	// Labels are those that the findings share, with the worst severity of all that follows from them.
 	finding.Labels
 	findings []*finding.Finding
+	effects  []*finding.Finding
+}
+
+// incidents folds each consequence under its root, and sets apart what is silenced.
+func incidents(findings []finding.Finding) (current, silenced []*entry) {
+	var roots, accepted []*finding.Finding
+	for i := range findings {
+		switch f := &findings[i]; {
+		case f.Silenced != nil:
+			accepted = append(accepted, f)
+		case f.CausedBy == "":
+			roots = append(roots, f)
+		}
+	}
+	current = group(roots)
+	byID := map[string]*entry{}
+	for _, e := range current {
+		for _, f := range e.findings {
+			byID[f.ID] = e
+		}
+	}
+	for i := range findings {
+		if f, e := &findings[i], byID[findings[i].CausedBy]; f.CausedBy != "" && f.Silenced == nil && e != nil {
+			if e.effects = append(e.effects, f); f.Severity.AtLeast(e.Severity) {
+				e.Severity = f.Severity
+			}
+		}
+	}
+	return current, group(accepted)
 }
 
 // group folds findings that differ only in their node, and keeps their order.
-func group(findings []finding.Finding) []*entry {
+func group(findings []*finding.Finding) []*entry {
 	type key struct {
 		finding.Labels
-		onNode bool
+		onNode  bool
+		silence finding.Silence
 	}
 	var entries []*entry
 	index := map[key]*entry{}
-	for i := range findings {
-		f := &findings[i]
+	for _, f := range findings {
 		shared := f.Labels
 		shared.Node, shared.Subject = "", subjectOffNode(f.Subject, f.Node)
-		k := key{shared, f.Node != ""}
+		k := key{shared, f.Node != "", *cmp.Or(f.Silenced, &finding.Silence{})}
 		if index[k] == nil {
 			index[k] = &entry{Labels: shared}
 			entries = append(entries, index[k])
@@ -57,7 +87,42 @@ func subjectOffNode(subject, node string) string {
 	return strings.TrimSuffix(subject, "-"+node)
 }
 
-func (e *entry) Title() string { return collector.Catalogue.Find(e.Problem).Title }
+// Title names the node if the cause has a title of its own, as in "cp3 is down".
+func (e *entry) Title() string {
+	problem := collector.Catalogue.Find(e.Problem)
+	known, _ := problem.Cause(e.Cause)
+	if rest, ofNode := strings.CutPrefix(known.Title, "A node "); ofNode && len(e.findings) == 1 && e.findings[0].Node != "" {
+		return e.findings[0].Node + " " + rest
+	}
+	return cmp.Or(known.Title, problem.Title)
+}
+
+// Line is the entry in brief.
+func (e *entry) Line() string {
+	ids := string(e.Problem)
+	if e.Cause != finding.Unknown {
+		ids += ", " + string(e.Cause)
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%s (%s): %s", e.Title(), ids, e.Where()), ": ")
+}
+
+// Effects has a line for each kind of consequence.
+func (e *entry) Effects() []string {
+	var lines []string
+	for _, effect := range group(e.effects) {
+		lines = append(lines, effect.Line())
+	}
+	return lines
+}
+
+// Silence says why a silenced entry is, and for how long.
+func (e *entry) Silence() string {
+	silence := e.findings[0].Silenced
+	if silence.Until.IsZero() {
+		return redact.Text(silence.Reason)
+	}
+	return redact.Text(silence.Reason) + " (until " + timestamp(silence.Until) + ")"
+}
 
 // Where is empty if there is neither a node nor a subject, as in some pasted logs.
 func (e *entry) Where() string {
@@ -155,62 +220,4 @@ func (e *entry) FixNode() string {
 		return first.Node
 	}
 	return ""
-}
-
-// A gap is everything that went unchecked for one reason.
-type gap struct {
-	Reason            string
-	collectors, nodes []string
-}
-
-func groupGaps(unchecked []finding.Unchecked) (missed, skipped []*gap) {
-	index := map[finding.Unchecked]*gap{}
-	for _, u := range unchecked {
-		key := finding.Unchecked{Reason: u.Reason, Skipped: u.Skipped}
-		g := index[key]
-		if g == nil {
-			g = &gap{Reason: u.Reason}
-			index[key] = g
-			if u.Skipped {
-				skipped = append(skipped, g)
-			} else {
-				missed = append(missed, g)
-			}
-		}
-		if !slices.Contains(g.collectors, u.Collector) {
-			g.collectors = append(g.collectors, u.Collector)
-		}
-		if u.Node != "" {
-			g.nodes = append(g.nodes, u.Node)
-		}
-	}
-	for _, g := range index {
-		slices.Sort(g.nodes)
-		g.nodes = slices.Compact(g.nodes)
-	}
-	// What blinds a whole collector matters more than one node's silence.
-	slices.SortStableFunc(missed, func(a, b *gap) int { return cmp.Compare(min(len(a.nodes), 1), min(len(b.nodes), 1)) })
-	return missed, skipped
-}
-
-// What names the collectors and nodes.
-func (g *gap) What() string {
-	what := strings.Join(g.collectors, ", ")
-	if len(g.nodes) > 0 {
-		what += " on " + nameList(g.nodes)
-	}
-	return what
-}
-
-// maxGaps is how many reasons are shown, for what is unchecked and for what is skipped.
-const maxGaps = 25
-
-// An excerpt is the start of a list, and how much of it was left out.
-type excerpt[T any] struct {
-	Shown   []T
-	LeftOut int
-}
-
-func firstOf[T any](items []T, limit int) excerpt[T] {
-	return excerpt[T]{Shown: items[:min(len(items), limit)], LeftOut: max(len(items)-limit, 0)}
 }

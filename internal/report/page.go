@@ -51,26 +51,27 @@ var PagePolicy = func() string {
 func Of(r *check.Report) Result { return Result{Findings: r.Findings, Unchecked: r.Unchecked} }
 
 type page struct {
-	Style            template.CSS
-	Version, Summary string
-	Tone             tone
-	Time             time.Time
-	Nodes            int
-	Index, Entries   excerpt[*entry]
-	Missed, Skipped  excerpt[*gap]
-	Checks           []check.Health
-	Rows             excerpt[gridRow]
-	Sources          []source
+	Style                    template.CSS
+	Version, Summary         string
+	Tone                     tone
+	Time                     time.Time
+	Nodes                    int
+	Index, Entries, Silenced excerpt[*entry]
+	Missed, Skipped          excerpt[*gap]
+	Checks                   []check.Health
+	Rows                     excerpt[gridRow]
+	Sources                  []source
 }
 
 // Page writes the status page.
 func Page(w io.Writer, r *check.Report, version string) error {
-	entries, incomplete := group(r.Findings), Of(r).Incomplete()
+	entries, silenced := incidents(r.Findings)
+	incomplete := Of(r).Incomplete()
 	missed, skipped := groupGaps(r.Unchecked)
 	return pageTemplate.Execute(w, page{
 		Style: template.CSS(pageStyle), Version: version, Time: r.Time, Nodes: len(r.Nodes),
-		Summary: summary(entries, incomplete), Tone: overallTone(entries, incomplete),
-		Index: firstOf(entries, maxIndexEntries), Entries: firstOf(entries, maxPageEntries),
+		Summary: summary(entries, silenced, incomplete), Tone: overallTone(entries, incomplete),
+		Index: firstOf(entries, maxIndexEntries), Entries: firstOf(entries, maxPageEntries), Silenced: firstOf(silenced, maxPageEntries),
 		Missed: firstOf(missed, maxGaps), Skipped: firstOf(skipped, maxGaps),
 		Checks: failingFirst(r.Health), Rows: grid(r), Sources: sources(r),
 	})

@@ -8,12 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/node"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
 // Result is what a look at a cluster, or at its logs, came to.
 type Result struct {
-	// Findings are as finding.Merge leaves them.
+	// Findings are as Catalogue.Merge leaves them.
 	Findings  []finding.Finding   `json:"findings"`
 	Unchecked []finding.Unchecked `json:"unchecked"`
 }
@@ -31,20 +32,27 @@ func (r Result) JSON(w io.Writer) error {
 	return encoder.Encode(r)
 }
 
-// Fails reports whether any finding is of this severity or worse.
+// Fails reports whether any finding that is not silenced is of this severity or worse.
 func (r Result) Fails(severity finding.Severity) bool {
 	for _, f := range r.Findings {
-		if f.Severity.AtLeast(severity) {
+		if f.Silenced == nil && f.Severity.AtLeast(severity) {
 			return true
 		}
 	}
 	return false
 }
 
-// Incomplete reports whether anything that should have been checked was not.
+// Incomplete reports whether anything that should have been checked was not,
+// other than on a node whose being down is silenced.
 func (r Result) Incomplete() bool {
+	accepted := map[string]bool{}
+	for _, f := range r.Findings {
+		if f.Silenced != nil && (f.Problem == node.APIDDown.ID || f.Problem == node.NodeNotReady.ID) {
+			accepted[f.Node] = true
+		}
+	}
 	for _, u := range r.Unchecked {
-		if !u.Skipped {
+		if !u.Skipped && !accepted[u.Node] {
 			return true
 		}
 	}
@@ -52,8 +60,11 @@ func (r Result) Incomplete() bool {
 }
 
 // summary is the result in a line. It counts entries, as the text and the page
-// show them, so one cause on many nodes counts once.
-func summary(entries []*entry, incomplete bool) string {
+// show them, so one cause on many nodes counts once, with its consequences.
+func summary(entries, silenced []*entry, incomplete bool) string {
+	if len(silenced) > 0 {
+		return fmt.Sprintf("%s %d silenced.", summary(entries, nil, incomplete), len(silenced))
+	}
 	if len(entries) == 0 {
 		if incomplete {
 			return "Health is unknown: no findings, but not everything could be checked."
@@ -83,8 +94,8 @@ func summary(entries []*entry, incomplete bool) string {
 
 // Progress is the summary with the first thing that stands in the way.
 func (r Result) Progress() string {
-	entries := group(r.Findings)
-	line := summary(entries, r.Incomplete())
+	entries, silenced := incidents(r.Findings)
+	line := summary(entries, silenced, r.Incomplete())
 	if len(entries) > 0 {
 		if line += " Worst: " + entries[0].Title(); entries[0].Where() != "" {
 			line += " (" + entries[0].Where() + ")"

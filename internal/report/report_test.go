@@ -111,7 +111,7 @@ func TestOnlyTheNodeIsFolded(t *testing.T) {
 		"subjects":            {[]finding.Finding{bare("rbac_object_missing", finding.Warning, "", "Role/a/b"), bare("rbac_object_missing", finding.Warning, "", "Role/a/c")}, 2},
 		"a node and none":     {[]finding.Finding{bare("addon_not_ready", finding.Warning, "", "coredns"), bare("addon_not_ready", finding.Warning, "a", "coredns")}, 2},
 	} {
-		if got := len(group(collector.Catalogue.Merge(test.findings))); got != test.want {
+		if got := len(first(incidents(collector.Catalogue.Merge(test.findings)))); got != test.want {
 			t.Errorf("%s: %d entries, want %d", name, got, test.want)
 		}
 	}
@@ -166,8 +166,8 @@ func TestJSONHasEveryField(t *testing.T) {
 	full.Unchecked = []finding.Unchecked{{Collector: "etcd"}}
 	for want, r := range map[string]Result{
 		`{"findings":[],"unchecked":[]}`: {},
-		`{"findings":[{"problem":"sandbox_failing","severity":"info","cause":"unknown","node":"","subject":"","culprit":"","plugin":"",` +
-			`"count":1,"since":null,"evidence":[],"fix":""}],"unchecked":[{"collector":"etcd","node":"","reason":"","skipped":false}]}`: full,
+		`{"findings":[{"id":"c3be7578113d01ed","problem":"sandbox_failing","severity":"info","cause":"unknown","node":"","subject":"","culprit":"","plugin":"",` +
+			`"count":1,"since":null,"evidence":[],"fix":"","caused_by":"","silenced":null}],"unchecked":[{"collector":"etcd","node":"","reason":"","skipped":false}]}`: full,
 	} {
 		var out, compact bytes.Buffer
 		if err := r.JSON(&out); err != nil {
@@ -178,3 +178,5 @@ func TestJSONHasEveryField(t *testing.T) {
 		}
 	}
 }
+
+func first(current, _ []*entry) []*entry { return current }

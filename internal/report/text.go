@@ -37,14 +37,15 @@ var toneColours = map[tone]string{
 // Text writes the result for a person, worst first.
 func (r Result) Text(w io.Writer, options TextOptions) error {
 	p := printer{bufio.NewWriter(w), options}
-	entries := group(r.Findings)
+	entries, silenced := incidents(r.Findings)
 	for _, e := range entries {
 		p.entry(e)
 	}
+	p.silenced(silenced)
 	missed, skipped := groupGaps(r.Unchecked)
 	p.gaps(p.paint(toneColours[unknown], "NOT CHECKED"), missed)
 	p.gaps(p.paint(faint, "Skipped"), skipped)
-	closing := p.paint(toneColours[overallTone(entries, r.Incomplete())], summary(entries, r.Incomplete()))
+	closing := p.paint(toneColours[overallTone(entries, r.Incomplete())], summary(entries, silenced, r.Incomplete()))
 	p.line(strings.TrimSpace(closing + " " + options.Scope))
 	return p.out.Flush()
 }
@@ -72,6 +73,7 @@ func (p printer) entry(e *entry) {
 	}
 	// Evidence is never wrapped, so that it can be searched for.
 	p.labelled("Evidence", e.Evidence())
+	p.labelled("Led to", e.Effects())
 	if fix := e.Fix(); fix != "" {
 		heading := "  Fix"
 		if node := e.FixNode(); node != "" {
@@ -85,6 +87,17 @@ func (p printer) entry(e *entry) {
 			}
 			p.line(line)
 		}
+	}
+	p.line("")
+}
+
+func (p printer) silenced(entries []*entry) {
+	if len(entries) == 0 {
+		return
+	}
+	p.line(p.paint(faint, "Silenced"))
+	for _, e := range entries {
+		p.line("  " + strings.Join(p.wrap(e.Line()+": "+e.Silence(), 4), "\n    "))
 	}
 	p.line("")
 }

@@ -89,8 +89,23 @@ func (n *Node) Silent() bool {
 	return n.KubeFresh && n.Kube.Ready != corev1.ConditionTrue && n.Kube.Ready != corev1.ConditionFalse
 }
 
+// ShutDown reports that the last word of the kubelet, or of a machine that no
+// longer answers, was that it is shutting down.
+func (n *Node) ShutDown() bool {
+	return (n.KubeFresh && n.Kube.Ready == corev1.ConditionFalse && strings.Contains(n.Kube.ReadyMessage, "node is shutting down")) ||
+		(n.APIDDown && n.Talos.Machine.Data.Stage == "shutting down")
+}
+
 // Dead reports that both sources have lost the node.
-func (n *Node) Dead() bool { return n.APIDDown && n.Silent() }
+func (n *Node) Dead() bool { return n.APIDDown && (n.Silent() || n.ShutDown()) }
+
+// LastWord says what Kubernetes has of a node that is Dead.
+func (n *Node) LastWord() string {
+	if n.ShutDown() {
+		return "it was shut down"
+	}
+	return SilentKubelet
+}
 
 // SilentKubelet describes a node that is Silent.
 const SilentKubelet = "its kubelet has stopped reporting"

@@ -26,6 +26,7 @@ type State struct {
 var (
 	NodeDown = finding.CauseEntry{
 		Cause:   cause.NodeDown,
+		Title:   "A node is down",
 		Meaning: "Nothing on the machine answers, and its kubelet has stopped reporting: it is off, rebooting or cut off.",
 		Steps: []finding.Step{
 			{Say: "Check the power, console and network of {node}."},
