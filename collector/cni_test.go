@@ -78,13 +78,15 @@ func TestSandboxes(t *testing.T) {
 		},
 		findings: []string{"warning sandbox_failing flannel_subnet_env_missing w1 flannel"},
 	}, {
-		name: "not yet looked up, or perhaps waiting for a volume",
+		name:   "perhaps waiting for a volume",
+		change: func(w *world) { w.stick("w1", nil).MayWaitForVolume = true },
+		logs:   w1,
+	}, {
+		name: "a CoreDNS pod that has only just been made",
 		change: func(w *world) {
-			w.stick("w1", nil)
-			pod := w.stick("w1", nil)
-			pod.Wait, pod.MayWaitForVolume = state.NothingShown, true
+			dns := w.stick("w1", nil)
+			dns.Namespace, dns.Name, dns.Since, w.pod("coredns-w1").Health.Ready = "kube-system", "coredns-w1", ago(5*time.Second), false
 		},
-		logs: w1,
 	}, {
 		name:     "silent events",
 		change:   func(w *world) { w.stick("w1", nil).Wait = state.NothingShown },

@@ -91,10 +91,10 @@ func explain(c *state.Cluster, pod *state.AddonPod) (cover []finding.Labels, els
 			continue
 		}
 		failed := stuck.Failure != nil || stuck.Wait == state.WaitsForSandbox
-		if failed && !stuck.Since.IsZero() && c.Now.Sub(stuck.Since) >= minStuckAge {
+		if failed && overdue(c, stuck) {
 			cover = []finding.Labels{{Problem: SandboxFailing.ID, Node: pod.Node}}
 		}
-		return cover, failed || stuck.Wait == state.NotLookedUp
+		return cover, failed || !overdue(c, stuck)
 	}
 	return nil, false
 }

@@ -45,6 +45,10 @@ var SandboxFailing = &check.Problem{
 // minStuckAge is how long a pod may take to get its sandbox.
 const minStuckAge = 30 * time.Second
 
+func overdue(c *state.Cluster, pod *state.StuckPod) bool {
+	return !pod.Since.IsZero() && c.Now.Sub(pod.Since) >= minStuckAge
+}
+
 func judgeSandboxes(c *state.Cluster, r *check.Result) {
 	downAgents := map[string]*agent{}
 	if c.Fresh(state.Workloads, state.AddonPods) {
@@ -57,7 +61,7 @@ func judgeSandboxes(c *state.Cluster, r *check.Result) {
 	stuck := map[string][]*state.StuckPod{}
 	if c.Fresh(state.StuckPods, state.SandboxEvents) {
 		for _, pod := range c.Kube.StuckPods.Data {
-			if !pod.Since.IsZero() && c.Now.Sub(pod.Since) >= minStuckAge {
+			if overdue(c, pod) {
 				stuck[pod.Node] = append(stuck[pod.Node], pod)
 			}
 		}
@@ -116,15 +120,15 @@ func judgeNode(r *check.Result, n *state.Node, pods []*state.StuckPod, agent *ag
 	for _, pod := range pods {
 		if failure := pod.Failure; failure != nil {
 			add(sandboxFault{failure.Cause, failure.Plugin}, failure.Message, pod)
-		} else if pod.Wait == state.NotLookedUp || pod.Wait == state.NothingShown || pod.Wait == state.WaitsForSandbox {
+		} else if pod.Wait == state.NothingShown || pod.Wait == state.WaitsForSandbox {
 			unexplained = append(unexplained, pod)
 		}
 	}
-	nodeIsFailing := agent != nil || len(groups) > 0
 	for _, pod := range unexplained {
 		if logged := state.Latest(r.Log(n, state.KubeletLog, loggedSandboxFailures).Current(), pod.Namespace+"/"+pod.Name); logged != nil && !logged.Time.Before(pod.Since) {
 			add(sandboxFault{logged.Cause, cause.Plugin(logged.Message)}, "kubelet: "+logged.Message, pod)
-		} else if waitsForSandbox(pod, nodeIsFailing) {
+		} else if pod.Wait == state.WaitsForSandbox || !pod.MayWaitForVolume {
+			// Its status looks the same while it waits for a volume, so that must be ruled out.
 			add(sandboxFault{cause: finding.Unknown}, "no event says why", pod)
 		}
 	}
@@ -135,13 +139,6 @@ func judgeNode(r *check.Result, n *state.Node, pods []*state.StuckPod, agent *ag
 		reportSandboxes(r, n, fault, groups[fault], agent)
 	}
 	return len(groups) > 0
-}
-
-// waitsForSandbox decides for a pod with no recorded failure. Its status looks
-// the same while it waits for a volume or for a first image pull, so those must
-// be ruled out.
-func waitsForSandbox(pod *state.StuckPod, nodeIsFailing bool) bool {
-	return pod.Wait == state.WaitsForSandbox || (!pod.MayWaitForVolume && (pod.Wait == state.NothingShown || nodeIsFailing))
 }
 
 // runtimeCauses are faults that a working CNI agent would not fix.

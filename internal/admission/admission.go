@@ -73,7 +73,7 @@ type PodSecurityDefaults struct {
 type Verdict struct {
 	// Refusals are in the API server's order of evaluation, one for each
 	// culprit, and empty when the pod would be admitted. The server stops at
-	// the first; the rest would follow once that one is mended.
+	// the first; the rest would follow once that one is fixed.
 	Refusals []Refusal
 	// Suspects apply to the pod, but what they would say cannot be known offline.
 	Suspects []Object

@@ -99,7 +99,7 @@ func (j *Judge) Judge(pod, existing *corev1.Pod) Verdict {
 	return v
 }
 
-// podObject is the culprit when only the static pod itself can be mended.
+// podObject is the culprit when only the static pod itself can be fixed.
 func (r request) podObject() Object {
 	return Object{Kind: "Pod", Namespace: r.namespace.Name, Name: r.pod.Name}
 }

@@ -54,7 +54,7 @@ func (p mutatedPod) blameBreach(v *Verdict, limitRange *corev1.LimitRange, conta
 			continue
 		}
 		if slices.Contains(invalid, b.resource) {
-			// The injector is already blamed, and this value goes when it is mended.
+			// The injector is already blamed, and this value goes when it is fixed.
 			return
 		}
 		origins = append(origins, injectedBy(container != "", side, injector))

@@ -27,11 +27,10 @@ const NoElection = "--leader-elect=false"
 // no sandbox failure.
 type Wait int
 
-// What a look-up of a pod's events can show.
+// What a pod's events can show.
 const (
-	NotLookedUp Wait = iota
 	// NothingShown means no telling event since the pod got stuck.
-	NothingShown
+	NothingShown Wait = iota
 	// WaitsForSandbox means SandboxChanged, which can crowd out the failures.
 	WaitsForSandbox
 	WaitsForVolume
@@ -53,9 +52,21 @@ type StuckPod struct {
 	// ConfigMap other than those of the service account.
 	MayWaitForVolume bool
 	Wait             Wait
+	// Owner is zero for a pod that has none, or that was gone before it was read.
+	Owner        Owner
+	RuntimeClass string
+	// Gone is set for a short-lived pod that ended lately without ever having a
+	// sandbox. It has a Failure and FirstFailed, and no Since.
+	Gone        bool
+	FirstFailed time.Time
 	// Failure is the latest since the pod got stuck, kept after its event has
 	// gone. Pods with the same cause on a node may share one.
 	Failure *SandboxFailure
+}
+
+// Owner is the workload of a pod, in the pod's namespace.
+type Owner struct {
+	Kind, Name string
 }
 
 // SandboxFailure is a classified FailedCreatePodSandBox event.

@@ -10,7 +10,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/client"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/sandbox"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/store"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var (
+	daemonSets  = client.NewResource[appsv1.DaemonSet](appsv1.GroupName, "daemonsets")
+	deployments = client.NewResource[appsv1.Deployment](appsv1.GroupName, "deployments")
 )
 
 // addonsByApp maps the k8s-app label of pods to their add-on.
@@ -34,12 +42,11 @@ func addonOf(podLabels map[string]string) state.Addon {
 	return ""
 }
 
-func (s *Source) watchAddonPods() []*feed {
+func readAddonPods(in *input) {
 	apps := "(" + strings.Join(slices.Sorted(maps.Keys(addonsByApp)), ",") + ")"
-	for _, selector := range []string{"k8s-app in " + apps, "app=flannel,k8s-app notin " + apps} {
-		s.addonPods.tables = append(s.addonPods.tables, watchTable(s, state.AddonPods, query{resource: podsResource, labels: selector}, slimAddonPod))
-	}
-	return s.addonPods.feeds()
+	table := newTable(in, client.Query{Resource: sandbox.Pods, Labels: "k8s-app in " + apps}, slimAddonPod)
+	in.watch(client.Query{Resource: sandbox.Pods, Labels: "app=flannel,k8s-app notin " + apps}, store.Into(table, slimAddonPod))
+	in.fill = func(k *state.Kubernetes) { k.AddonPods.Data = table.Rows() }
 }
 
 func slimAddonPod(pod *corev1.Pod) *state.AddonPod {
@@ -57,12 +64,10 @@ func slimAddonPod(pod *corev1.Pod) *state.AddonPod {
 	}
 }
 
-func (s *Source) watchWorkloads() []*feed {
-	s.workloads.tables = []*table[state.Workload]{
-		watchTable(s, state.Workloads, query{resource: daemonSetsResource}, slimDaemonSet),
-		watchTable(s, state.Workloads, query{resource: deploymentsResource, namespace: metav1.NamespaceSystem}, slimDeployment),
-	}
-	return s.workloads.feeds()
+func readWorkloads(in *input) {
+	table := newTable(in, client.Query{Resource: daemonSets}, slimDaemonSet)
+	in.watch(client.Query{Resource: deployments, Namespace: metav1.NamespaceSystem}, store.Into(table, slimDeployment))
+	in.fill = func(k *state.Kubernetes) { k.Workloads.Data = table.Rows() }
 }
 
 func slimDaemonSet(set *appsv1.DaemonSet) *state.Workload {

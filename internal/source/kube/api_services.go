@@ -6,10 +6,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/client"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
-var apiServicesQuery = query{resource: apiServicesResource, jsonOnly: true, optional: true}
+func readAPIServices(in *input) {
+	query := client.Query{Resource: client.NewResource[apiServiceObject]("apiregistration.k8s.io", "apiservices"), Optional: true}
+	query.JSONOnly = true
+	table := newTable(in, query, slimAPIService)
+	in.fill = func(k *state.Kubernetes) { k.APIServices.Data = table.Rows() }
+}
 
 // apiServiceObject is the little that is needed of an APIService, whose own
 // type would bring in all of kube-aggregator's dependencies.

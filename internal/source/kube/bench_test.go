@@ -14,7 +14,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/sandbox"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
@@ -29,6 +31,12 @@ func generatePage[T any](r *http.Request, total int, item func(int) *T) (metadat
 		metadata.Continue = strconv.Itoa(from + limit)
 	}
 	return metadata, items
+}
+
+func encodeProtobuf(t testing.TB, object runtime.Object) []byte {
+	data, err := runtime.Encode(protobuf.NewSerializer(nil, nil), object)
+	check(t, err)
+	return data
 }
 
 func heapMiB(name string) float64 {
@@ -64,13 +72,13 @@ func BenchmarkOutage(b *testing.B) {
 	api.setFault(func(w http.ResponseWriter, r *http.Request) bool {
 		var page runtime.Object
 		switch {
-		case is(r, verbList, nodesResource):
+		case is(r, verbList, nodeResource):
 			metadata, items := generatePage(r, nodes, node)
 			page = &corev1.NodeList{ListMeta: metadata, Items: items}
-		case is(r, verbList, podsResource):
+		case is(r, verbList, sandbox.Pods):
 			metadata, items := generatePage(r, pods, pod)
 			page = &corev1.PodList{ListMeta: metadata, Items: items}
-		case is(r, verbList, eventsResource):
+		case is(r, verbList, events):
 			metadata, items := generatePage(r, pods*eventsPerPod, func(i int) *corev1.Event { return newFailure(pod(i/eventsPerPod), i, 1) })
 			page = &corev1.EventList{ListMeta: metadata, Items: items}
 		default:

@@ -27,8 +27,21 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/client"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/route"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/sandbox"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
+
+type verb string
+
+const (
+	verbList  verb = "list"
+	verbWatch verb = "watch"
+	pageSize       = 500
+)
+
+var events = sandbox.EventsQuery.Resource
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -65,7 +78,7 @@ func certificatePEM(der []byte) []byte {
 
 func (a *authority) issue(t testing.TB, notAfter time.Time) tls.Certificate {
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		DNSNames: []string{clusterServerName}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotBefore: a.cert.NotBefore, NotAfter: notAfter,
+		DNSNames: []string{"kubernetes.default.svc"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotBefore: a.cert.NotBefore, NotAfter: notAfter,
 	}, a.cert, a.key.Public(), a.key)
 	check(t, err)
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: a.key}
@@ -103,12 +116,12 @@ func startFakeAPI(t testing.TB, ca *authority, certificateExpiry time.Time) *fak
 
 func (f *fakeAPI) address() string { return f.Listener.Addr().String() }
 
-func (f *fakeAPI) add(r resource, objects ...metav1.Object) {
+func (f *fakeAPI) add(r client.Resource, objects ...metav1.Object) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, o := range objects {
-		f.changes[r.plural] = append(f.changes[r.plural], o)
-		o.SetResourceVersion(strconv.Itoa(len(f.changes[r.plural])))
+		f.changes[r.Plural] = append(f.changes[r.Plural], o)
+		o.SetResourceVersion(strconv.Itoa(len(f.changes[r.Plural])))
 	}
 }
 
@@ -119,19 +132,19 @@ func (f *fakeAPI) setFault(fault func(http.ResponseWriter, *http.Request) bool) 
 }
 
 // asked returns the queries of the lists or the watches of a resource.
-func (f *fakeAPI) asked(v verb, r resource) (queries []url.Values) {
+func (f *fakeAPI) asked(v verb, r client.Resource) (queries []url.Values) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, request := range f.requests {
-		if path.Base(request.Path) == r.plural && request.Query().Has("watch") == (v == verbWatch) {
+		if path.Base(request.Path) == r.Plural && request.Query().Has("watch") == (v == verbWatch) {
 			queries = append(queries, request.Query())
 		}
 	}
 	return queries
 }
 
-func is(request *http.Request, v verb, r resource) bool {
-	return path.Base(request.URL.Path) == r.plural && request.URL.Query().Has("watch") == (v == verbWatch)
+func is(request *http.Request, v verb, r client.Resource) bool {
+	return path.Base(request.URL.Path) == r.Plural && request.URL.Query().Has("watch") == (v == verbWatch)
 }
 
 func (f *fakeAPI) since(plural string, version int) []metav1.Object {
@@ -161,7 +174,7 @@ func (f *fakeAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 				_ = encoder.Encode(map[string]any{"type": "MODIFIED", "object": o})
 				version++
 			}
-			if http.NewResponseController(w).Flush() != nil || !sleep(r.Context(), 10*time.Millisecond) {
+			if http.NewResponseController(w).Flush() != nil || !route.Sleep(r.Context(), 10*time.Millisecond) {
 				return
 			}
 		}
@@ -187,7 +200,7 @@ func hang(_ http.ResponseWriter, r *http.Request) bool {
 	return true
 }
 
-// options are for a source that retries quickly, and is too patient to go
+// options are for a source that retries quickly, and is too slow to go
 // blind merely because the machine is busy.
 func (f *fakeAPI) options(inputs ...state.Input) Options {
 	return Options{

@@ -9,43 +9,41 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/client"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/store"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
+
+var leases = client.NewResource[coordinationv1.Lease](coordinationv1.GroupName, "leases")
 
 const maxRecentTransitions = 1000
 
 // A lease is a Lease with its history, by the local clock.
 type lease struct {
 	state.Lease
-	feed      *feed
 	renewedAt time.Time
 	changes   []time.Time
 }
 
-func (s *Source) watchLeases() []*feed {
-	queries := []query{{resource: leasesResource, namespace: metav1.NamespaceSystem}}
-	for _, key := range s.options.Leases {
-		if q := named(leasesResource, key.Namespace, key.Name); key.Namespace != metav1.NamespaceSystem && !slices.Contains(queries, q) {
-			queries = append(queries, q)
+func readLeases(in *input) {
+	table := newTable(in, client.Query{Resource: leases, Namespace: metav1.NamespaceSystem}, slimLease)
+	for i, key := range in.options.Leases {
+		if key.Namespace != metav1.NamespaceSystem && slices.Index(in.options.Leases, key) == i {
+			in.watch(client.Query{Resource: leases, Namespace: key.Namespace, Name: key.Name}, store.Into(table, slimLease))
 		}
 	}
-	for _, q := range queries {
-		t := watchTable(s, state.Leases, q, slimLease)
-		t.replacing = func(old, updated *lease) {
-			if updated != nil {
-				updated.feed = t.feed
-				updated.follow(old, time.Now(), s.clockOffset)
-			}
+	table.Replacing = func(old, updated *lease) { updated.follow(old, time.Now(), in.router.Status().ClockOffset) }
+	in.fill = func(k *state.Kubernetes) {
+		for _, l := range table.Rows() {
+			k.Leases.Data = append(k.Leases.Data, l.view(k.Leases.FreshAt))
 		}
-		s.leases.tables = append(s.leases.tables, t)
 	}
-	return s.leases.feeds()
 }
 
 func slimLease(object *coordinationv1.Lease) *lease {
 	spec := &object.Spec
 	slim := &lease{Lease: state.Lease{
-		LeaseKey:    state.LeaseKey{object.Namespace, object.Name},
+		LeaseKey:    state.LeaseKey{Namespace: object.Namespace, Name: object.Name},
 		Holder:      redact.Name(ptr.Deref(spec.HolderIdentity, "")),
 		Duration:    time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)) * time.Second,
 		Renewed:     object.CreationTimestamp.Time,
@@ -81,14 +79,9 @@ func recentChanges(changes []time.Time, now time.Time) []time.Time {
 	return changes[first:]
 }
 
-func (s *Source) leasesData(now time.Time) []*state.Lease {
-	var leases []*state.Lease
-	for _, l := range s.leases.sorted() {
-		view := l.Lease
-		// While the watch may be silent, the holder is not to blame.
-		view.Silence = max(s.feedFreshness(l.feed, now).FreshAt.Sub(l.renewedAt), 0)
-		view.RecentTransitions = len(recentChanges(l.changes, now))
-		leases = append(leases, &view)
-	}
-	return leases
+// view counts silence only up to freshAt: while the watch may be silent, the holder is not to blame.
+func (l *lease) view(freshAt time.Time) *state.Lease {
+	view := l.Lease
+	view.Silence, view.RecentTransitions = max(freshAt.Sub(l.renewedAt), 0), len(recentChanges(l.changes, time.Now()))
+	return &view
 }

@@ -9,6 +9,9 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/admission"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/client"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/sandbox"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/store"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
@@ -31,9 +34,11 @@ func SlimStaticPod(pod *corev1.Pod) *corev1.Pod {
 	return slim
 }
 
-// mirrorPodsQuery relies on admission, which names a service account on every
-// pod but a mirror.
-var mirrorPodsQuery = query{resource: podsResource, fields: "spec.serviceAccountName="}
+func readMirrorPods(in *input) {
+	// Admission names a service account on every pod but a mirror.
+	in.watch(client.Query{Resource: sandbox.Pods, Fields: "spec.serviceAccountName="}, store.Into(&in.mirrorPods, slimMirrorPod))
+	in.fill = func(k *state.Kubernetes) { k.MirrorPods.Data = in.mirrorPods.Rows() }
+}
 
 func slimMirrorPod(pod *corev1.Pod) *state.MirrorPod {
 	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; !mirror {

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"bytes"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -10,22 +11,26 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/client"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/store"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
-func (s *Source) watchNodes() []*feed {
-	s.nodes = watchTable(s, state.Nodes, query{resource: nodesResource}, slimNode)
-	s.nodes.replacing = func(old, updated *state.KubeNode) {
+var nodeResource = client.NewResource[corev1.Node]("", "nodes")
+
+func readNodes(in *input) {
+	in.watch(client.Query{Resource: nodeResource}, store.Into(&in.nodes, slimNode))
+	in.fill = func(k *state.Kubernetes) { k.Nodes.Data = in.nodes.Rows() }
+	in.nodes.Replacing = func(old, updated *state.KubeNode) {
 		switch {
-		case updated == nil || !updated.Cordoned:
+		case !updated.Cordoned:
 		// A manager's time moves whenever it changes any of its fields.
 		case old != nil && old.Cordoned && old.Created.Equal(updated.Created):
 			updated.CordonedSince = old.CordonedSince
 		case updated.CordonedSince.IsZero():
-			updated.CordonedSince = s.clusterTime(time.Now())
+			updated.CordonedSince = in.router.ClusterTime(time.Now())
 		}
 	}
-	return feeds(s.nodes)
 }
 
 func slimNode(node *corev1.Node) *state.KubeNode {
@@ -49,7 +54,7 @@ func slimNode(node *corev1.Node) *state.KubeNode {
 	}
 	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
 		for _, address := range node.Status.Addresses {
-			if _, isIP := joinIP(address.Address, 0); isIP && address.Type == kind {
+			if ip, err := netip.ParseAddr(address.Address); err == nil && ip.Zone() == "" && address.Type == kind {
 				slim.Addresses = append(slim.Addresses, address.Address)
 			}
 		}

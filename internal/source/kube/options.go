@@ -30,7 +30,7 @@ type Options struct {
 	// Timeout bounds a probe or a call. A page of a list gets twelve times as long.
 	Timeout time.Duration
 	// ProbeInterval is how often each server is asked for /readyz. Retries,
-	// look-ups and the renewal of watches keep pace with it.
+	// reads of pods and the renewal of watches keep pace with it.
 	ProbeInterval time.Duration
 	// MetricsInterval is how often each server's /metrics are read.
 	MetricsInterval time.Duration
@@ -49,12 +49,3 @@ func (o Options) withDefaults() Options {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	return o
 }
-
-// patience is how long a view outlasts the loss of its watch or its server.
-func (o *Options) patience() time.Duration { return 2*o.ProbeInterval + o.Timeout }
-
-// bulkTimeout bounds a page of a list, or a read of /metrics.
-func (o *Options) bulkTimeout() time.Duration { return 12 * o.Timeout }
-
-// tick is the pace of work that costs no request unless something is due.
-func (o *Options) tick() time.Duration { return max(o.ProbeInterval/10, 20*time.Millisecond) }

@@ -4,51 +4,45 @@ import (
 	"bytes"
 	"strings"
 
-	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/client"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 type (
-	celPolicy  = admissionregistrationv1.ValidatingAdmissionPolicy
-	celBinding = admissionregistrationv1.ValidatingAdmissionPolicyBinding
+	celPolicy  = admissionv1.ValidatingAdmissionPolicy
+	celBinding = admissionv1.ValidatingAdmissionPolicyBinding
 )
 
-type policyTables struct {
-	namespaces      *table[corev1.Namespace]
-	limitRanges     *table[corev1.LimitRange]
-	resourceQuotas  *table[corev1.ResourceQuota]
-	priorityClasses *table[schedulingv1.PriorityClass]
-	celPolicies     *table[celPolicy]
-	celBindings     *table[celBinding]
-}
+var (
+	namespaces      = client.NewResource[corev1.Namespace]("", "namespaces")
+	limitRanges     = client.NewResource[corev1.LimitRange]("", "limitranges")
+	resourceQuotas  = client.NewResource[corev1.ResourceQuota]("", "resourcequotas")
+	priorityClasses = client.NewResource[schedulingv1.PriorityClass](schedulingv1.GroupName, "priorityclasses")
+	celPolicies     = client.NewResource[celPolicy](admissionv1.GroupName, "validatingadmissionpolicies")
+	celBindings     = client.NewResource[celBinding](admissionv1.GroupName, "validatingadmissionpolicybindings")
+)
 
-func (s *Source) watchPolicies() []*feed {
-	t := &s.policies
-	t.namespaces = watchTable(s, state.Policies, query{resource: namespacesResource}, slimNamespace)
-	t.limitRanges = watchTable(s, state.Policies, query{resource: limitRangesResource}, withSlimMeta[corev1.LimitRange])
-	t.resourceQuotas = watchTable(s, state.Policies, query{resource: resourceQuotasResource}, withSlimMeta[corev1.ResourceQuota])
-	t.priorityClasses = watchTable(s, state.Policies, query{resource: priorityClassesResource}, func(class *schedulingv1.PriorityClass) *schedulingv1.PriorityClass {
+func readPolicies(in *input) {
+	spaces := newTable(in, client.Query{Resource: namespaces}, slimNamespace)
+	ranges := newTable(in, client.Query{Resource: limitRanges}, withSlimMeta[corev1.LimitRange])
+	quotas := newTable(in, client.Query{Resource: resourceQuotas}, withSlimMeta[corev1.ResourceQuota])
+	classes := newTable(in, client.Query{Resource: priorityClasses}, func(class *schedulingv1.PriorityClass) *schedulingv1.PriorityClass {
 		class.Description = ""
 		return withSlimMeta(class)
 	})
-	t.celPolicies = watchTable(s, state.Policies, query{resource: celPoliciesResource, optional: true}, slimCELPolicy)
-	t.celBindings = watchTable(s, state.Policies, query{resource: celBindingsResource, optional: true}, withSlimMeta[celBinding])
-	return feeds(t.namespaces, t.limitRanges, t.resourceQuotas, t.priorityClasses, t.celPolicies, t.celBindings)
-}
-
-func (t *policyTables) data() state.AdmissionPolicies {
-	return state.AdmissionPolicies{
-		Namespaces:      t.namespaces.sorted(),
-		LimitRanges:     t.limitRanges.sorted(),
-		ResourceQuotas:  t.resourceQuotas.sorted(),
-		PriorityClasses: t.priorityClasses.sorted(),
-		CELPolicies:     t.celPolicies.sorted(),
-		CELBindings:     t.celBindings.sorted(),
+	policies := newTable(in, client.Query{Resource: celPolicies, Optional: true}, slimCELPolicy)
+	bindings := newTable(in, client.Query{Resource: celBindings, Optional: true}, withSlimMeta[celBinding])
+	in.fill = func(k *state.Kubernetes) {
+		k.Policies.Data = state.AdmissionPolicies{
+			Namespaces: spaces.Rows(), LimitRanges: ranges.Rows(), ResourceQuotas: quotas.Rows(),
+			PriorityClasses: classes.Rows(), CELPolicies: policies.Rows(), CELBindings: bindings.Rows(),
+		}
 	}
 }
 
@@ -67,7 +61,7 @@ func slimNamespace(namespace *corev1.Namespace) *corev1.Namespace {
 func slimCELPolicy(policy *celPolicy) *celPolicy {
 	return &celPolicy{
 		ObjectMeta: slimMeta(&policy.ObjectMeta),
-		Spec: admissionregistrationv1.ValidatingAdmissionPolicySpec{
+		Spec: admissionv1.ValidatingAdmissionPolicySpec{
 			ParamKind:        policy.Spec.ParamKind,
 			MatchConstraints: policy.Spec.MatchConstraints,
 			MatchConditions:  policy.Spec.MatchConditions,

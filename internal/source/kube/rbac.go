@@ -5,45 +5,47 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/client"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/store"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
-type rbacTables struct {
-	union[state.RBACObject]
-	byKey memo[map[state.RBACKey]*state.RBACObject]
-}
+var (
+	clusterRoles        = client.NewResource[rbacv1.ClusterRole](rbacv1.GroupName, "clusterroles")
+	roles               = client.NewResource[rbacv1.Role](rbacv1.GroupName, "roles")
+	clusterRoleBindings = client.NewResource[rbacv1.ClusterRoleBinding](rbacv1.GroupName, "clusterrolebindings")
+	roleBindings        = client.NewResource[rbacv1.RoleBinding](rbacv1.GroupName, "rolebindings")
+	serviceAccounts     = client.NewResource[corev1.ServiceAccount]("", "serviceaccounts")
+)
 
-func (s *Source) watchRBAC() []*feed {
-	s.rbac.tables = []*table[state.RBACObject]{
-		watchTable(s, state.RBAC, query{resource: clusterRolesResource}, func(role *rbacv1.ClusterRole) *state.RBACObject {
-			return roleOf("ClusterRole", &role.ObjectMeta, role.Rules)
-		}),
-		watchTable(s, state.RBAC, query{resource: rolesResource}, func(role *rbacv1.Role) *state.RBACObject {
-			return roleOf("Role", &role.ObjectMeta, role.Rules)
-		}),
-		watchTable(s, state.RBAC, query{resource: clusterRoleBindingsResource}, func(binding *rbacv1.ClusterRoleBinding) *state.RBACObject {
-			return bindingOf("ClusterRoleBinding", &binding.ObjectMeta, binding.RoleRef, binding.Subjects)
-		}),
-		watchTable(s, state.RBAC, query{resource: roleBindingsResource}, func(binding *rbacv1.RoleBinding) *state.RBACObject {
-			return bindingOf("RoleBinding", &binding.ObjectMeta, binding.RoleRef, binding.Subjects)
-		}),
-		watchTable(s, state.RBAC, query{resource: serviceAccountsResource, namespace: metav1.NamespaceSystem}, func(account *corev1.ServiceAccount) *state.RBACObject {
-			return rbacObjectOf(rbacv1.ServiceAccountKind, &account.ObjectMeta)
-		}),
-	}
-	return s.rbac.feeds()
-}
+func readRBAC(in *input) {
+	table := newTable(in, client.Query{Resource: clusterRoles}, func(role *rbacv1.ClusterRole) *state.RBACObject {
+		return roleOf("ClusterRole", &role.ObjectMeta, role.Rules)
+	})
+	in.watch(client.Query{Resource: roles}, store.Into(table, func(role *rbacv1.Role) *state.RBACObject {
+		return roleOf("Role", &role.ObjectMeta, role.Rules)
+	}))
+	in.watch(client.Query{Resource: clusterRoleBindings}, store.Into(table, func(binding *rbacv1.ClusterRoleBinding) *state.RBACObject {
+		return bindingOf("ClusterRoleBinding", &binding.ObjectMeta, binding.RoleRef, binding.Subjects)
+	}))
+	in.watch(client.Query{Resource: roleBindings}, store.Into(table, func(binding *rbacv1.RoleBinding) *state.RBACObject {
+		return bindingOf("RoleBinding", &binding.ObjectMeta, binding.RoleRef, binding.Subjects)
+	}))
+	in.watch(client.Query{Resource: serviceAccounts, Namespace: metav1.NamespaceSystem}, store.Into(table, func(account *corev1.ServiceAccount) *state.RBACObject {
+		return rbacObjectOf(rbacv1.ServiceAccountKind, &account.ObjectMeta)
+	}))
 
-func (t *rbacTables) data() map[state.RBACKey]*state.RBACObject {
-	return t.byKey.get(revisionOf(t.feeds()), func() map[state.RBACKey]*state.RBACObject {
-		objects := map[state.RBACKey]*state.RBACObject{}
-		for _, table := range t.tables {
-			for _, object := range table.rows {
-				objects[object.RBACKey] = object
+	var byKey map[state.RBACKey]*state.RBACObject
+	var built uint64
+	in.fill = func(k *state.Kubernetes) {
+		if revision := table.Revision(); revision != built {
+			byKey, built = map[state.RBACKey]*state.RBACObject{}, revision
+			for _, object := range table.Rows() {
+				byKey[object.RBACKey] = object
 			}
 		}
-		return objects
-	})
+		k.RBAC.Data = byKey
+	}
 }
 
 func rbacObjectOf(kind string, meta *metav1.ObjectMeta) *state.RBACObject {

@@ -19,12 +19,13 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/keyutil"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/client"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 func sliceOf(port uint16, hosts ...string) *discoveryv1.EndpointSlice {
 	slice := &discoveryv1.EndpointSlice{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: apiService},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "kubernetes"},
 		Ports:      []discoveryv1.EndpointPort{{Port: new(int32(port))}},
 	}
 	for _, host := range hosts {
@@ -34,7 +35,7 @@ func sliceOf(port uint16, hosts ...string) *discoveryv1.EndpointSlice {
 }
 
 func (f *fakeAPI) advertise(instance *fakeAPI) {
-	f.add(endpointSlicesResource, sliceOf(netip.MustParseAddrPort(instance.address()).Port(), "127.0.0.1"))
+	f.add(endpointSlices, sliceOf(netip.MustParseAddrPort(instance.address()).Port(), "127.0.0.1"))
 }
 
 func TestFailsOverAndComesBack(t *testing.T) {
@@ -43,7 +44,7 @@ func TestFailsOverAndComesBack(t *testing.T) {
 	instance := startFakeAPI(t, configured.ca, time.Now().Add(time.Hour))
 	configured.advertise(instance)
 	instance.advertise(instance)
-	instance.add(nodesResource, newNode("a"))
+	instance.add(nodeResource, newNode("a"))
 	s := run(t, configured.options(state.Nodes, state.APIServers))
 
 	configured.setFault(func(w http.ResponseWriter, _ *http.Request) bool {
@@ -55,7 +56,7 @@ func TestFailsOverAndComesBack(t *testing.T) {
 		probe := s.Snapshot().APIServers.Data.Configured
 		return slices.Equal(probe.FailingChecks, []string{"etcd", "shutdown"}) && !probe.Ready && !probe.Since.IsZero() && probe.Undecided == nil
 	})
-	configured.add(nodesResource, newNode("a"), newNode("b"))
+	configured.add(nodeResource, newNode("a"), newNode("b"))
 	configured.setFault(nil)
 	awaitNodes(t, s, 2)
 }
@@ -66,7 +67,7 @@ func TestLeavesADeadConnectionToALiveAddress(t *testing.T) {
 	var dead atomic.Value
 	api.setFault(func(w http.ResponseWriter, r *http.Request) bool {
 		// The first connection to be asked for a watch stops answering, as after a VIP has moved.
-		if is(r, verbWatch, nodesResource) && dead.CompareAndSwap(nil, r.RemoteAddr) {
+		if is(r, verbWatch, nodeResource) && dead.CompareAndSwap(nil, r.RemoteAddr) {
 			_ = http.NewResponseController(w).Flush()
 		}
 		return dead.Load() == r.RemoteAddr && hang(w, r)
@@ -74,7 +75,7 @@ func TestLeavesADeadConnectionToALiveAddress(t *testing.T) {
 	options := api.options(state.Nodes)
 	options.Timeout = time.Second
 	s := run(t, options)
-	api.add(nodesResource, newNode("a"))
+	api.add(nodeResource, newNode("a"))
 	awaitNodes(t, s, 1)
 }
 
@@ -95,7 +96,7 @@ func TestSettlesWhenTheServerIsFrozenOrDead(t *testing.T) {
 		check(t, snapshot.APIServers.Err())
 		wantError(t, snapshot.APIServers.Data.Configured.Err, want)
 	}
-	if lists := frozen.asked(verbList, nodesResource); len(lists) > 0 {
+	if lists := frozen.asked(verbList, nodeResource); len(lists) > 0 {
 		t.Errorf("a server that does not answer was asked for %d lists", len(lists))
 	}
 }
@@ -162,9 +163,9 @@ func TestRotatedCredentials(t *testing.T) {
 	})
 	api.CloseClientConnections()
 	check(t, os.WriteFile(config.CertFile, []byte("-----BEGIN CERT"), 0o600))
-	eventually(t, "the credential is refused", func() bool { return statusCode(s.Snapshot().APIServers.Err()) == 401 })
+	eventually(t, "the credential is refused", func() bool { return client.StatusCode(s.Snapshot().APIServers.Err()) == 401 })
 	rotate("new", expiry)
-	api.add(nodesResource, newNode("a"))
+	api.add(nodeResource, newNode("a"))
 	awaitNodes(t, s, 1)
 	if got := s.Snapshot().CredentialExpiry; !got.Equal(expiry) {
 		t.Errorf("the credential expires at %s, want %s", got, expiry)

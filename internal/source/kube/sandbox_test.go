@@ -1,10 +1,12 @@
 package kube
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 	"unicode/utf8"
@@ -12,18 +14,30 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/sandbox"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
+
+func newStuckPod(name, node string, since time.Time) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID("uid-" + name)},
+		Spec:       corev1.PodSpec{NodeName: node},
+		Status: corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{
+			{Type: corev1.PodReadyToStartContainers, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(since)},
+		}},
+	}
+}
 
 func newFailure(pod *corev1.Pod, attempt int, count int32) *corev1.Event {
 	return &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Namespace: pod.Namespace, Name: fmt.Sprintf("%s.%016x", pod.Name, attempt)},
 		InvolvedObject: corev1.ObjectReference{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
 		Source:         corev1.EventSource{Host: pod.Spec.NodeName},
-		Reason:         sandboxFailed, Count: count, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(),
+		Reason:         "FailedCreatePodSandBox", Count: count, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(),
 		Message: fmt.Sprintf(`Failed to create pod sandbox: failed to setup network for sandbox "%064x": plugin type="flannel" failed (add): `+
 			`open /run/flannel/subnet.env: no such file or directory`, attempt),
 	}
@@ -32,8 +46,8 @@ func newFailure(pod *corev1.Pod, attempt int, count int32) *corev1.Event {
 func TestSandboxCounter(t *testing.T) {
 	t.Parallel()
 	api, pod := newFakeAPI(t), newStuckPod("web", "n", time.Now())
-	api.add(nodesResource, newNode("n"), newNode("sentinel"))
-	api.add(eventsResource, newFailure(pod, 1, 40))
+	api.add(nodeResource, newNode("n"), newNode("sentinel"))
+	api.add(events, newFailure(pod, 1, 40))
 	s := run(t, api.options(state.SandboxEvents))
 
 	returned, ancient := newFailure(pod, 3, 700), newFailure(pod, 4, 9)
@@ -53,13 +67,13 @@ func TestSandboxCounter(t *testing.T) {
 		{"one that is hours old", ancient, 6},
 		{"one from no Node", newFailure(newStuckPod("other", "ghost", time.Now()), 1, 1), 6},
 	} {
-		api.add(eventsResource, step.event, newFailure(newStuckPod("sentinel", "sentinel", time.Now()), i, 1))
+		api.add(events, step.event, newFailure(newStuckPod("sentinel", "sentinel", time.Now()), i, 1))
 		var counts []state.SandboxFailureCount
 		eventually(t, "the event has been read", func() bool {
 			counts = s.Snapshot().SandboxEvents.Data
 			return slices.ContainsFunc(counts, func(c state.SandboxFailureCount) bool { return c.Node == "sentinel" && c.Count == uint64(i+1) })
 		})
-		if want := (state.SandboxFailureCount{"n", "flannel", cause.FlannelSubnetEnvMissing, step.want}); len(counts) != 2 || counts[0] != want {
+		if want := (state.SandboxFailureCount{Node: "n", Plugin: "flannel", Cause: cause.FlannelSubnetEnvMissing, Count: step.want}); len(counts) != 2 || counts[0] != want {
 			t.Errorf("%s: got %+v, want %+v", step.name, counts, want)
 		}
 	}
@@ -69,22 +83,23 @@ func TestFailuresAreMatchedByUID(t *testing.T) {
 	t.Parallel()
 	api, now := newFakeAPI(t), time.Now()
 	mirror, recreated, onHost := newStuckPod("mirror", "n", now), newStuckPod("recreated", "n", now), newStuckPod("on-host", "n", now)
-	api.add(eventsResource, newFailure(mirror, 1, 1), newFailure(recreated, 1, 1))
+	api.add(events, newFailure(mirror, 1, 1), newFailure(recreated, 1, 1))
 	mirror.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: string(mirror.UID)}
 	mirror.UID, recreated.UID = "assigned", "new"
 	mirror.Spec.HostNetwork, onHost.Spec.HostNetwork = true, true
-	api.add(podsResource, mirror, recreated, onHost)
-	pods := run(t, api.options(state.StuckPods)).Snapshot().StuckPods.Data
+	api.add(sandbox.Pods, mirror, recreated, onHost)
+	pods := slices.Clone(run(t, api.options(state.StuckPods)).Snapshot().StuckPods.Data)
+	pods = slices.DeleteFunc(pods, func(pod *state.StuckPod) bool { return pod.Gone })
 	if len(pods) != 2 || pods[0].Name != "mirror" || pods[0].Failure == nil || pods[1].Name != "recreated" || pods[1].Failure != nil {
 		t.Errorf("got %+v", pods)
 	}
 }
 
-func TestHostileEvents(t *testing.T) {
+func TestMalformedEvents(t *testing.T) {
 	t.Parallel()
 	api, pod := newFakeAPI(t), newStuckPod("web", "n", time.Now())
-	api.add(nodesResource, newNode("n"))
-	api.add(podsResource, pod)
+	api.add(nodeResource, newNode("n"))
+	api.add(sandbox.Pods, pod)
 	plugins := []string{"flannel", "calico", "cilium-cni", "bridge", "portmap", "multus", "loopback", "macvlan", "ipvlan", "ptp", "weave-net", "aws-cni"}
 	for i := range 10_000 {
 		event := newFailure(pod, i, 1)
@@ -93,12 +108,12 @@ func TestHostileEvents(t *testing.T) {
 			plugin = plugins[i]
 		}
 		event.Message = fmt.Sprintf(`plugin type=%q failed (add): no`, plugin)
-		api.add(eventsResource, event)
+		api.add(events, event)
 	}
 	huge, climbing := newFailure(pod, -1, 1), newFailure(pod, -2, 1)
 	huge.Message = "\x1b[31m https://me:planted@example.com " + strings.Repeat("word ", 1<<18)
 	climbing.InvolvedObject = corev1.ObjectReference{Namespace: "shop", Name: "../secrets/key", UID: "x"}
-	api.add(eventsResource, climbing, huge)
+	api.add(events, climbing, huge)
 	api.setFault(func(_ http.ResponseWriter, r *http.Request) bool {
 		if strings.Contains(r.URL.Path, "secrets") {
 			t.Errorf("an event steered a request to %s", r.URL.Path)
@@ -107,7 +122,7 @@ func TestHostileEvents(t *testing.T) {
 	})
 
 	snapshot := run(t, api.options(state.StuckPods)).Snapshot()
-	if series := len(snapshot.SandboxEvents.Data); series < maxSeriesPerNode || series > maxSeriesPerNode+1 {
+	if series := len(snapshot.SandboxEvents.Data); series < 8 || series > 9 {
 		t.Errorf("got %d series", series)
 	}
 	message := snapshot.StuckPods.Data[0].Failure.Message
@@ -117,41 +132,83 @@ func TestHostileEvents(t *testing.T) {
 	}
 }
 
-func TestLookUpsAreFewAndSpreadOverNodes(t *testing.T) {
+func TestAPullEndsAFailureHoweverManyPodsThereAre(t *testing.T) {
 	t.Parallel()
-	api, since := newFakeAPI(t), time.Now().Add(-time.Hour)
-	for i := range 300 {
-		api.add(podsResource, newStuckPod(fmt.Sprint("crowd-", i), "crowded", since))
+	api, since := newFakeAPI(t), time.Now().Add(-time.Minute)
+	var pulls []metav1.Object
+	for i := range 150 {
+		pod := newStuckPod(fmt.Sprint("web-", i), "n", since)
+		failure, pull := newFailure(pod, 1, 1), newFailure(pod, 2, 1)
+		failure.LastTimestamp.Time, pull.Reason = since, "Pulling"
+		api.add(sandbox.Pods, pod)
+		api.add(events, failure)
+		pulls = append(pulls, pull)
 	}
-	api.add(podsResource, newStuckPod("alone", "quiet", since), newStuckPod("young", "other", time.Now().Add(time.Hour)))
 	options := api.options(state.StuckPods)
 	options.ProbeInterval = time.Hour
-	pods := run(t, options).Snapshot().StuckPods.Data
-	if lists := len(api.asked(verbList, eventsResource)); lists != 1+20 {
-		t.Errorf("events were listed %d times", lists)
+	s := run(t, options)
+	all := func(is func(*state.StuckPod) bool) bool {
+		pods := s.Snapshot().StuckPods.Data
+		return len(pods) == 150 && !slices.ContainsFunc(pods, func(pod *state.StuckPod) bool { return !is(pod) })
 	}
-	if alone, young := pods[0], pods[len(pods)-1]; alone.Wait != state.NothingShown || young.Wait != state.NotLookedUp {
-		t.Errorf("got %+v and %+v", alone, young)
+	if !all(func(pod *state.StuckPod) bool { return pod.Failure != nil }) {
+		t.Fatal("not every pod has its failure")
+	}
+	api.add(events, pulls...)
+	eventually(t, "each waits for its image", func() bool {
+		return all(func(pod *state.StuckPod) bool { return pod.Failure == nil && pod.Wait == state.WaitsForImage })
+	})
+	if lists := len(api.asked(verbList, events)); lists != 1 {
+		t.Errorf("events were listed %d times", lists)
 	}
 }
 
-func TestNoLookUpsWhileThrottled(t *testing.T) {
+// servePods answers for any pod that it is stuck, on the node that its name starts with, and counts the reads.
+func servePods(reads *atomic.Int32) func(http.ResponseWriter, *http.Request) bool {
+	return func(w http.ResponseWriter, r *http.Request) bool {
+		name, isPod := strings.CutPrefix(r.URL.Path, "/api/v1/namespaces/shop/pods/")
+		if isPod {
+			reads.Add(1)
+			node, _, _ := strings.Cut(name, "-")
+			_ = json.NewEncoder(w).Encode(newStuckPod(name, node, time.Now().Add(-time.Hour)))
+		}
+		return isPod
+	}
+}
+
+func TestReadsOfPodsAreFewAndSpreadOverNodes(t *testing.T) {
 	t.Parallel()
 	api := newFakeAPI(t)
+	for i := range 300 {
+		api.add(events, newFailure(newStuckPod(fmt.Sprint("crowded-", i), "crowded", time.Now()), 1, 1))
+	}
+	api.add(events, newFailure(newStuckPod("alone-1", "alone", time.Now()), 1, 1))
+	var reads atomic.Int32
+	api.setFault(servePods(&reads))
+	options := api.options(state.StuckPods)
+	options.ProbeInterval = time.Hour
+	if pods := run(t, options).Snapshot().StuckPods.Data; reads.Load() != 30 || len(pods) != 30 || pods[0].Node != "alone" {
+		t.Errorf("got %d pods from %d reads", len(pods), reads.Load())
+	}
+}
+
+func TestNoReadsOfPodsWhileThrottled(t *testing.T) {
+	t.Parallel()
+	api := newFakeAPI(t)
+	var reads atomic.Int32
 	api.setFault(func(w http.ResponseWriter, r *http.Request) bool {
-		return r.URL.Path == "/readyz" && refuse(w, 429, "")
+		return servePods(&reads)(w, r) || r.URL.Path == "/readyz" && refuse(w, 429, "")
 	})
 	options := api.options(state.StuckPods)
 	options.ProbeInterval = 500 * time.Millisecond
 	s := run(t, options)
-	api.add(podsResource, newStuckPod("web", "n", time.Now().Add(-time.Hour)))
-	eventually(t, "the pod is seen", func() bool { return len(s.Snapshot().StuckPods.Data) == 1 })
-	throttled := func() float64 { return testutil.ToFloat64(s.load.requests.WithLabelValues("get", "429")) }
+	api.add(events, newFailure(newStuckPod("n-1", "n", time.Now()), 1, 1))
+	throttled := func() float64 { return testutil.ToFloat64(s.Requests.WithLabelValues("get", "429")) }
 	before := throttled()
-	eventually(t, "many chances to look it up have passed", func() bool { return throttled() > before+3 })
-	if lists := len(api.asked(verbList, eventsResource)); lists != 1 {
-		t.Errorf("events were listed %d times", lists)
+	eventually(t, "many chances to read it have passed", func() bool { return throttled() > before+3 })
+	if reads.Load() > 0 {
+		t.Errorf("it was read %d times", reads.Load())
 	}
-	api.setFault(nil)
-	eventually(t, "it is looked up", func() bool { return s.Snapshot().StuckPods.Data[0].Wait == state.NothingShown })
+	api.setFault(servePods(&reads))
+	eventually(t, "it is read", func() bool { return len(s.Snapshot().StuckPods.Data) == 1 })
 }

@@ -6,10 +6,16 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/client"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
-var servingCSRsQuery = query{resource: csrsResource, fields: "spec.signerName=" + certificatesv1.KubeletServingSignerName}
+var csrs = client.NewResource[certificatesv1.CertificateSigningRequest](certificatesv1.GroupName, "certificatesigningrequests")
+
+func readServingCSRs(in *input) {
+	table := newTable(in, client.Query{Resource: csrs, Fields: "spec.signerName=" + certificatesv1.KubeletServingSignerName}, slimServingCSR)
+	in.fill = func(k *state.Kubernetes) { k.ServingCSRs.Data = table.Rows() }
+}
 
 func slimServingCSR(csr *certificatesv1.CertificateSigningRequest) *state.ServingCSR {
 	node, fromNode := strings.CutPrefix(csr.Spec.Username, "system:node:")

@@ -80,12 +80,9 @@ func TestSlimServingCSR(t *testing.T) {
 
 func TestLeaseIsNotBlamedForASilentWatch(t *testing.T) {
 	now := time.Now()
-	f := &feed{established: true, openedAt: now.Add(-time.Hour)}
-	held := &lease{feed: f, renewedAt: now.Add(-22 * time.Second), changes: []time.Time{now.Add(-2 * state.LeaseWindow), now.Add(-time.Minute)}}
-	s := &Source{options: Options{}.withDefaults(), leases: union[lease]{tables: []*table[lease]{{feed: f, rows: map[objectKey]*lease{{}: held}}}}}
+	held := &lease{renewedAt: now.Add(-22 * time.Second), changes: []time.Time{now.Add(-2 * state.LeaseWindow), now.Add(-time.Minute)}}
 	for sinceHeartbeat, want := range map[time.Duration]time.Duration{20 * time.Second: 2 * time.Second, 0: 22 * time.Second} {
-		s.route.confirmedAt = now.Add(-sinceHeartbeat)
-		if got := s.leasesData(now)[0]; got.Silence != want || got.RecentTransitions != 1 {
+		if got := held.view(now.Add(-sinceHeartbeat)); got.Silence != want || got.RecentTransitions != 1 {
 			t.Errorf("%s after the last heartbeat: got %+v", sinceHeartbeat, got)
 		}
 	}

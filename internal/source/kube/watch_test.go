@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/client"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
@@ -39,7 +40,7 @@ func TestListsOnceInPagesAndResumes(t *testing.T) {
 	t.Parallel()
 	api := newFakeAPI(t)
 	for i := range pageSize + 1 {
-		api.add(nodesResource, newNode(fmt.Sprintf("n%03d", pageSize-i)))
+		api.add(nodeResource, newNode(fmt.Sprintf("n%03d", pageSize-i)))
 	}
 	s := run(t, api.options(state.Nodes))
 	first := s.Snapshot()
@@ -50,12 +51,12 @@ func TestListsOnceInPagesAndResumes(t *testing.T) {
 		t.Error("a view was rebuilt though nothing had changed")
 	}
 
-	api.add(nodesResource, newNode("watched"))
+	api.add(nodeResource, newNode("watched"))
 	awaitNodes(t, s, pageSize+2)
 	api.CloseClientConnections()
-	api.add(nodesResource, newNode("missed"))
+	api.add(nodeResource, newNode("missed"))
 	awaitNodes(t, s, pageSize+3)
-	lists, watches := api.asked(verbList, nodesResource), api.asked(verbWatch, nodesResource)
+	lists, watches := api.asked(verbList, nodeResource), api.asked(verbWatch, nodeResource)
 	if len(lists) != 2 || lists[0].Has("resourceVersion") || watches[1].Get("resourceVersion") != "502" {
 		t.Errorf("got lists %v and watches %v", lists, watches)
 	}
@@ -67,18 +68,18 @@ func TestListsOnceInPagesAndResumes(t *testing.T) {
 func TestRelistDoesNotFlicker(t *testing.T) {
 	t.Parallel()
 	api := newFakeAPI(t)
-	api.add(nodesResource, newNode("a"))
+	api.add(nodeResource, newNode("a"))
 	s := run(t, api.options(state.Nodes))
 	var expired atomic.Bool
 	listing, release := make(chan struct{}, 10), make(chan struct{})
 	api.setFault(func(w http.ResponseWriter, r *http.Request) bool {
-		if is(r, verbList, nodesResource) {
+		if is(r, verbList, nodeResource) {
 			listing <- struct{}{}
 			<-release
 			_, _ = fmt.Fprint(w, `{"metadata":{"resourceVersion":"1"},"items":[{"metadata":{"name":"b"}}]}`)
 			return true
 		}
-		if is(r, verbWatch, nodesResource) && !expired.Swap(true) {
+		if is(r, verbWatch, nodeResource) && !expired.Swap(true) {
 			_, _ = fmt.Fprint(w, `{"type":"ERROR","object":{"code":410,"message":"too old"}}`)
 			return true
 		}
@@ -90,7 +91,7 @@ func TestRelistDoesNotFlicker(t *testing.T) {
 		t.Errorf("during the relist: %+v", nodes)
 	}
 	close(release)
-	eventually(t, "the relist is counted", func() bool { return testutil.ToFloat64(s.load.relists.WithLabelValues("nodes")) == 1 })
+	eventually(t, "the relist is counted", func() bool { return testutil.ToFloat64(s.Relists.WithLabelValues("nodes")) == 1 })
 	if nodes := s.Snapshot().Nodes; nodes.Err() != nil || len(nodes.Data) != 1 || nodes.Data[0].Name != "b" {
 		t.Errorf("after the relist: %+v", nodes)
 	}
@@ -110,13 +111,13 @@ func TestFaultBlindsOneViewUntilItEnds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			api := newFakeAPI(t)
-			api.add(nodesResource, newNode("a"))
+			api.add(nodeResource, newNode("a"))
 			options := api.options(state.Nodes, state.Leases)
 			options.Timeout, options.ProbeInterval = time.Second, 300*time.Millisecond
 			s := run(t, options)
 			awaitNodes(t, s, 1)
 			api.setFault(func(w http.ResponseWriter, r *http.Request) bool {
-				return is(r, verbWatch, nodesResource) && test.answer(w, r)
+				return is(r, verbWatch, nodeResource) && test.answer(w, r)
 			})
 			api.CloseClientConnections()
 			eventually(t, "only Nodes are blind, and keep their data", func() bool {
@@ -124,7 +125,7 @@ func TestFaultBlindsOneViewUntilItEnds(t *testing.T) {
 				return got.Nodes.Err() != nil && strings.Contains(got.Nodes.Err().Error(), test.want) && len(got.Nodes.Data) == 1 && got.Leases.Err() == nil
 			})
 			api.setFault(nil)
-			api.add(nodesResource, newNode("b"))
+			api.add(nodeResource, newNode("b"))
 			awaitNodes(t, s, 2)
 		})
 	}
@@ -134,11 +135,11 @@ func TestListWithoutWatchIsBlindAndNotRepeated(t *testing.T) {
 	t.Parallel()
 	api := newFakeAPI(t)
 	api.setFault(func(w http.ResponseWriter, r *http.Request) bool {
-		return is(r, verbWatch, nodesResource) && refuse(w, 403, "")
+		return is(r, verbWatch, nodeResource) && refuse(w, 403, "")
 	})
 	wantError(t, run(t, api.options(state.Nodes)).Snapshot().Nodes.Err(), "watch nodes: 403 Forbidden")
-	eventually(t, "the watch is retried", func() bool { return len(api.asked(verbWatch, nodesResource)) > 3 })
-	if lists := api.asked(verbList, nodesResource); len(lists) != 1 {
+	eventually(t, "the watch is retried", func() bool { return len(api.asked(verbWatch, nodeResource)) > 3 })
+	if lists := api.asked(verbList, nodeResource); len(lists) != 1 {
 		t.Errorf("listed %d times", len(lists))
 	}
 }
@@ -149,7 +150,7 @@ func TestRetryAfterIsHonouredAndWaitedFor(t *testing.T) {
 	var refused atomic.Bool
 	api.setFault(func(w http.ResponseWriter, r *http.Request) bool {
 		w.Header().Set("Retry-After", "1")
-		return is(r, verbList, nodesResource) && !refused.Swap(true) && refuse(w, 429, "")
+		return is(r, verbList, nodeResource) && !refused.Swap(true) && refuse(w, 429, "")
 	})
 	began := time.Now()
 	check(t, run(t, api.options(state.Nodes)).Snapshot().Nodes.Err())
@@ -162,17 +163,17 @@ func TestMissingAPIIsEmptyOnlyIfOptional(t *testing.T) {
 	t.Parallel()
 	api := newFakeAPI(t)
 	api.setFault(func(w http.ResponseWriter, r *http.Request) bool {
-		return (is(r, verbList, celPoliciesResource) || is(r, verbList, nodesResource)) && refuse(w, 404, "")
+		return (is(r, verbList, celPolicies) || is(r, verbList, nodeResource)) && refuse(w, 404, "")
 	})
 	s := run(t, api.options(state.Policies, state.Nodes))
 	check(t, s.Snapshot().Policies.Err())
 	wantError(t, s.Snapshot().Nodes.Err(), "404")
-	eventually(t, "other lists are retried", func() bool { return len(api.asked(verbList, nodesResource)) > 5 })
-	if lists := api.asked(verbList, celPoliciesResource); len(lists) != 1 {
+	eventually(t, "other lists are retried", func() bool { return len(api.asked(verbList, nodeResource)) > 5 })
+	if lists := api.asked(verbList, celPolicies); len(lists) != 1 {
 		t.Errorf("the missing API was listed %d times", len(lists))
 	}
 
-	api.add(celPoliciesResource, &celPolicy{ObjectMeta: metav1.ObjectMeta{Name: "new"}})
+	api.add(celPolicies, &celPolicy{ObjectMeta: metav1.ObjectMeta{Name: "new"}})
 	api.setFault(func(w http.ResponseWriter, r *http.Request) bool {
 		if r.URL.Path == "/version" {
 			_, _ = fmt.Fprint(w, `{"minor":"30"}`)
@@ -210,7 +211,7 @@ func TestClockOffset(t *testing.T) {
 		return false
 	})
 	s := run(t, api.options())
-	eventually(t, "the offset is known", func() bool { return (s.Snapshot().ClockOffset + 7*time.Minute).Abs() <= clockTolerance })
+	eventually(t, "the offset is known", func() bool { return (s.Snapshot().ClockOffset + 7*time.Minute).Abs() <= client.ClockTolerance })
 	api.setFault(nil)
 	eventually(t, "the offset is gone", func() bool { return s.Snapshot().ClockOffset == 0 })
 }

@@ -1,4 +1,5 @@
-package kube
+// Package client makes requests to one Kubernetes API server at a time.
+package client
 
 import (
 	"cmp"
@@ -28,19 +29,26 @@ const (
 
 var errNoClusterCA = errors.New("not dialled, because the kubeconfig has no cluster CA to verify it with")
 
-// A server is somewhere to send requests.
-type server struct {
-	// address is host:port.
-	address string
-	// learned is set when the address came from the cluster, not from the user.
-	learned bool
-	// name is what a learned server's certificate must be for, if not its host.
-	name string
+// A Server is somewhere to send requests.
+type Server struct {
+	// Address is host:port.
+	Address string
+	// Learned is set when the address came from the cluster, not from the user.
+	Learned bool
+	// Name is what a learned server's certificate must be for, if not its host.
+	Name string
 }
 
-// A dialer makes connections that carry the latest credentials on disk.
-type dialer struct {
+// Instance is the kube-apiserver at an address that the cluster gave.
+func Instance(address string) Server {
+	return Server{Address: address, Learned: true, Name: clusterServerName}
+}
+
+// A Dialer makes connections that carry the latest credentials on disk.
+type Dialer struct {
+	*Load
 	config        *rest.Config
+	timeout       time.Duration
 	configuredURL *url.URL
 	pluginWaiters chan struct{}
 
@@ -51,76 +59,83 @@ type dialer struct {
 	issued, expiry time.Time
 }
 
-func newDialer(config *rest.Config) (*dialer, error) {
-	d := &dialer{config: rest.CopyConfig(config), pluginWaiters: make(chan struct{}, maxPluginWaiters)}
+// NewDialer loads the credentials. The timeout is that of one small request.
+func NewDialer(config *rest.Config, timeout time.Duration) (*Dialer, error) {
+	d := &Dialer{Load: newLoad(), config: rest.CopyConfig(config), timeout: timeout, pluginWaiters: make(chan struct{}, maxPluginWaiters)}
 	d.config.UserAgent = cmp.Or(config.UserAgent, userAgent)
 	var err error
 	if d.configuredURL, _, err = rest.DefaultServerUrlFor(d.config); err != nil {
 		return nil, err
 	}
-	return d, d.reload()
+	_, err = d.reload()
+	return d, err
 }
 
-func (d *dialer) configured() server {
+// Configured is the server that the user named.
+func (d *Dialer) Configured() Server {
 	port := "443"
 	if d.configuredURL.Scheme == "http" {
 		port = "80"
 	}
-	return server{address: net.JoinHostPort(d.configuredURL.Hostname(), cmp.Or(d.configuredURL.Port(), port))}
+	return Server{Address: net.JoinHostPort(d.configuredURL.Hostname(), cmp.Or(d.configuredURL.Port(), port))}
 }
 
-func (d *dialer) reload() error {
+// reload returns the last good credentials, even with an error.
+func (d *Dialer) reload() (*rest.Config, error) {
 	config := new(*d.config)
-	if err := rest.LoadTLSFiles(config); err != nil {
-		return err
-	}
+	err := rest.LoadTLSFiles(config)
 	config.CAFile, config.CertFile, config.KeyFile = "", "", ""
-	if _, err := rest.TLSConfigFor(config); err != nil {
-		return err
-	}
-	var issued, expiry time.Time
-	if certificates, err := cert.ParseCertsPEM(config.CertData); err == nil {
-		issued, expiry = certificates[0].NotBefore, certificates[0].NotAfter
+	if err == nil {
+		_, err = rest.TLSConfigFor(config)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.loaded, d.issued, d.expiry = config, issued, expiry
-	return nil
+	if err == nil {
+		d.loaded = config
+		if certificates, err := cert.ParseCertsPEM(config.CertData); err == nil {
+			d.issued, d.expiry = certificates[0].NotBefore, certificates[0].NotAfter
+		}
+	}
+	return d.loaded, err
 }
 
-func (d *dialer) credentials() (config *rest.Config, issued, expiry time.Time) {
+// CertificateLife is that of the client certificate, if there is one.
+func (d *Dialer) CertificateLife() (issued, expiry time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.loaded, d.issued, d.expiry
+	return d.issued, d.expiry
 }
 
-// A connection reaches one server, and shares no socket with any other.
-type connection struct {
-	server
+// A Conn reaches one server, and shares no socket with any other.
+type Conn struct {
+	Server
+	Close func()
+	// OnDate, if set, is given the server's time from each prompt answer.
+	OnDate func(time.Time)
+
+	dialer    *Dialer
 	base      url.URL
 	transport http.RoundTripper
 	roots     *x509.CertPool
-	close     func()
 	// servingExpiry is from the latest verified handshake.
 	servingExpiry atomic.Pointer[time.Time]
 }
 
-// connect prepares a connection, which dials on first use.
-func (d *dialer) connect(to server, dialTimeout time.Duration) (*connection, error) {
+// Connect prepares a connection, which dials on first use.
+func (d *Dialer) Connect(to Server, dialTimeout time.Duration) (*Conn, error) {
 	// A file that is half-way through its rotation leaves the last good one in use.
-	_ = d.reload()
-	config, _, _ := d.credentials()
+	config, _ := d.reload()
 	settings, err := config.TransportConfig()
 	if err != nil {
 		return nil, fmt.Errorf("load credentials: %w", err)
 	}
-	c := &connection{server: to, base: *d.configuredURL}
-	if to.learned {
+	c := &Conn{Server: to, dialer: d, base: *d.configuredURL}
+	if to.Learned {
 		if len(config.CAData) == 0 || config.Insecure {
 			return nil, errNoClusterCA
 		}
-		c.base = url.URL{Scheme: "https", Host: to.address}
-		settings.TLS.ServerName = to.name
+		c.base = url.URL{Scheme: "https", Host: to.Address}
+		settings.TLS.ServerName = to.Name
 	}
 	tlsConfig, err := transport.TLSConfigFor(settings)
 	if err != nil {
@@ -137,8 +152,8 @@ func (d *dialer) connect(to server, dialTimeout time.Duration) (*connection, err
 	}
 
 	sockets := connrotation.NewDialer(dialFunc(config, dialTimeout))
-	c.close = sockets.CloseAll
-	// No idle timeout: close ends the sockets, and the timer would keep each dead one in memory.
+	c.Close = sockets.CloseAll
+	// No idle timeout: Close ends the sockets, and the timer would keep each dead one in memory.
 	base := &http.Transport{
 		Proxy:               config.Proxy,
 		DialContext:         sockets.DialContext,
@@ -169,18 +184,23 @@ func dialFunc(config *rest.Config, timeout time.Duration) connrotation.DialFunc 
 	return (&net.Dialer{Timeout: timeout, KeepAliveConfig: keepAlive}).DialContext
 }
 
-// expiredCertificate returns when the server's certificate expired, if that is
-// all that is wrong with it.
-func (c *connection) expiredCertificate(err error) (time.Time, bool) {
+// CertificateExpiry is when the server's certificate expires, if the server has
+// proved who it is, or err refuses it only because that time has passed.
+func (c *Conn) CertificateExpiry(err error) time.Time {
+	if expiry := c.servingExpiry.Load(); expiry != nil {
+		return *expiry
+	}
 	var refused *tls.CertificateVerificationError
 	if !errors.As(err, &refused) || len(refused.UnverifiedCertificates) == 0 {
-		return time.Time{}, false
+		return time.Time{}
 	}
 	leaf := refused.UnverifiedCertificates[0]
 	options := x509.VerifyOptions{Roots: c.roots, Intermediates: x509.NewCertPool(), CurrentTime: leaf.NotAfter}
 	for _, intermediate := range refused.UnverifiedCertificates[1:] {
 		options.Intermediates.AddCert(intermediate)
 	}
-	_, err = leaf.Verify(options)
-	return leaf.NotAfter, err == nil && time.Now().After(leaf.NotAfter)
+	if _, err := leaf.Verify(options); err != nil || time.Now().Before(leaf.NotAfter) {
+		return time.Time{}
+	}
+	return leaf.NotAfter
 }

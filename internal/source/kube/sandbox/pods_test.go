@@ -1,4 +1,4 @@
-package kube
+package sandbox
 
 import (
 	"testing"
@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/route"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/store"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
@@ -51,8 +53,8 @@ func TestWhichPodsAreStuck(t *testing.T) {
 	} {
 		pod := newStuckPod("web", "n", since)
 		test.change(pod)
-		if got := slimStuckPod(pod); (got != nil) != test.stuck || got != nil && !got.since.Equal(since) {
-			t.Errorf("%s: got %+v", name, got)
+		if got := isStuck(pod); got != test.stuck || got && !stuckSince(&pod.Status).Equal(since) {
+			t.Errorf("%s: got %t, since %s", name, got, stuckSince(&pod.Status))
 		}
 	}
 }
@@ -96,14 +98,83 @@ func TestLatestTellingEventDecides(t *testing.T) {
 		"a mount that keeps failing":     {[]seen{{"NetworkNotReady", 0}, {"FailedMount", time.Minute}, {"DNSConfigForming", time.Hour}}, state.WaitsForVolume},
 		"a pull in the same second":      {[]seen{{"Pulling", 0}, {"SandboxChanged", 0}}, state.WaitsForImage},
 		"the same, listed the other way": {[]seen{{"SandboxChanged", 0}, {"Pulling", 0}}, state.WaitsForImage},
+		"a pull after a failure":         {[]seen{{"Pulling", 15 * time.Second}, {sandboxFailed, 0}}, state.WaitsForImage},
+		"an image that was there":        {[]seen{{sandboxFailed, 0}, {"Pulled", 0}}, state.WaitsForImage},
+		"a failure after a pull":         {[]seen{{"Pulling", 0}, {sandboxFailed, time.Minute}}, state.NothingShown},
 		"no cgroup":                      {[]seen{{"FailedCreatePodContainer", 0}}, state.WaitsForOther},
 	} {
-		got := lookUp{wait: state.NothingShown}
+		tracker, pod := newTracker(), newStuckPod("web", "n", since)
+		tracker.PodSink().Put(pod)
 		for _, event := range test.events {
-			got.consider(&corev1.Event{Reason: event.reason, LastTimestamp: metav1.NewTime(since.Add(event.after))}, since)
+			tracker.EventSink().Put(newEvent(pod, event.reason, since.Add(event.after)))
 		}
-		if got.wait != test.want {
-			t.Errorf("%s: got %d, want %d", name, got.wait, test.want)
+		if got := tracker.StuckPods()[0]; got.Wait != test.want || (got.Failure != nil) != (name == "a failure after a pull") {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func newTracker() *Tracker {
+	return New(route.New(nil, route.Timing{}, nil), &store.Table[state.KubeNode]{})
+}
+
+func newEvent(pod *corev1.Pod, reason string, at time.Time) *corev1.Event {
+	return &corev1.Event{
+		InvolvedObject: corev1.ObjectReference{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Reason:         reason, FirstTimestamp: metav1.NewTime(at), LastTimestamp: metav1.NewTime(at),
+	}
+}
+
+func TestWhichPodsAreListedOnceGone(t *testing.T) {
+	deleted := func(tracker *Tracker, pod *corev1.Pod) {
+		pod.DeletionTimestamp = new(metav1.Now())
+		tracker.PodSink().Put(pod)
+	}
+	emitting := func(reason string) func(*Tracker, *corev1.Pod) {
+		return func(tracker *Tracker, pod *corev1.Pod) { tracker.EventSink().Put(newEvent(pod, reason, time.Now())) }
+	}
+	for name, test := range map[string]struct {
+		first, last time.Duration
+		ends        []func(*Tracker, *corev1.Pod)
+		listed      bool
+	}{
+		"replaced":              {time.Minute, 10 * time.Second, []func(*Tracker, *corev1.Pod){deleted}, true},
+		"out of time":           {time.Minute, 10 * time.Second, []func(*Tracker, *corev1.Pod){emitting(deadlineExceeded)}, true},
+		"got an IP":             {time.Minute, 10 * time.Second, nil, false},
+		"deleted while pulling": {time.Minute, 10 * time.Second, []func(*Tracker, *corev1.Pod){emitting("Pulling"), deleted}, false},
+		"long stuck":            {time.Hour, 10 * time.Second, []func(*Tracker, *corev1.Pod){deleted}, false},
+		"long gone":             {5 * time.Minute, 4 * time.Minute, []func(*Tracker, *corev1.Pod){deleted}, false},
+	} {
+		first := time.Now().Add(-test.first)
+		tracker, pod := newTracker(), newStuckPod("job", "n", first)
+		tracker.PodSink().Put(pod)
+		tracker.EventSink().Put(newEvent(pod, sandboxFailed, first))
+		tracker.EventSink().Put(newEvent(pod, sandboxFailed, time.Now().Add(-test.last)))
+		for _, end := range test.ends {
+			end(tracker, pod)
+		}
+		tracker.PodSink().Remove(pod)
+		if got := tracker.StuckPods(); (len(got) > 0) != test.listed || test.listed && (!got[0].Gone || got[0].Failure == nil || !got[0].FirstFailed.Equal(first)) {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestOwnerOf(t *testing.T) {
+	for controller, want := range map[state.Owner]state.Owner{
+		{Kind: "DaemonSet", Name: "agent"}:      {Kind: "DaemonSet", Name: "agent"},
+		{Kind: "ReplicaSet", Name: "web-6d5f7"}: {Kind: "Deployment", Name: "web"},
+		{Kind: "ReplicaSet", Name: "bare"}:      {Kind: "ReplicaSet", Name: "bare"},
+		{Kind: "Job", Name: "sync-29972611"}:    {Kind: "CronJob", Name: "sync"},
+		{Kind: "Job", Name: "migrate-7"}:        {Kind: "Job", Name: "migrate-7"},
+		{Kind: "Node", Name: "n"}:               {},
+	} {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+			Labels:          map[string]string{"pod-template-hash": "6d5f7"},
+			OwnerReferences: []metav1.OwnerReference{{Kind: controller.Kind, Name: controller.Name, Controller: new(true)}},
+		}}
+		if got := ownerOf(pod); got != want {
+			t.Errorf("%v: got %v", controller, got)
 		}
 	}
 }

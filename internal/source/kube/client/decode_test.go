@@ -1,8 +1,9 @@
-package kube
+package client
 
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,14 +14,16 @@ import (
 
 func encodeProtobuf(t testing.TB, object runtime.Object) []byte {
 	data, err := runtime.Encode(protobuf.NewSerializer(nil, nil), object)
-	check(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	return data
 }
 
 func TestProtobufList(t *testing.T) {
 	data := encodeProtobuf(t, &corev1.NodeList{
 		ListMeta: metav1.ListMeta{ResourceVersion: "7", Continue: "more"},
-		Items:    []corev1.Node{*newNode("a"), *newNode("b")},
+		Items:    []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, {ObjectMeta: metav1.ObjectMeta{Name: "b"}}},
 	})
 	read := func(data []byte) (names []string, metadata metav1.ListMeta, err error) {
 		metadata, err = protobufFormat.readList(bytes.NewReader(data), func(item []byte) error {
@@ -44,5 +47,7 @@ func TestProtobufList(t *testing.T) {
 
 func TestOversizedFrameIsRefused(t *testing.T) {
 	err := protobufFormat.readWatch(bytes.NewReader([]byte{0xff, 0xff, 0xff, 0xff}), nil)
-	wantError(t, err, "over the limit")
+	if err == nil || !strings.Contains(err.Error(), "over the limit") {
+		t.Errorf("got %v", err)
+	}
 }

@@ -1,4 +1,4 @@
-package kube
+package client
 
 import (
 	"context"
@@ -12,7 +12,8 @@ import (
 // maxPluginWaiters bounds the goroutines that a hung exec plugin can hold.
 const maxPluginWaiters = 512
 
-var errPlugin = errors.New("the kubeconfig's exec plugin gave no credential")
+// ErrPlugin is no fault of the server.
+var ErrPlugin = errors.New("the kubeconfig's exec plugin gave no credential")
 
 // A pluginGuard ends a request on time while an exec plugin, which client-go
 // runs with no deadline, waits for a login that will never come. It also keeps
@@ -27,7 +28,7 @@ func (g *pluginGuard) RoundTrip(request *http.Request) (*http.Response, error) {
 	trace := &httptrace.ClientTrace{GetConn: func(string) { pastPlugin.Store(true) }}
 	response, err := g.abandonable(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
 	if err != nil && !pastPlugin.Load() {
-		err = fmt.Errorf("%w: %w", errPlugin, err)
+		err = fmt.Errorf("%w: %w", ErrPlugin, err)
 	}
 	return response, err
 }
