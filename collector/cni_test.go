@@ -123,6 +123,99 @@ func TestSandboxes(t *testing.T) {
 	}})
 }
 
+func TestSandboxesOfOneWorkload(t *testing.T) {
+	noHandler := &state.SandboxFailure{Cause: cause.RuntimeHandlerMissing, Message: `no runtime for "gvsior" is configured`}
+	badSysctl := &state.SandboxFailure{Cause: cause.RuntimeCreateFailed}
+	everywhere := func(w *world, daemonSet, class string, failure *state.SandboxFailure) {
+		for _, n := range w.kube.Nodes.Data {
+			pod := w.stick(n.Name, failure)
+			pod.Owner, pod.RuntimeClass = state.Owner{Kind: "DaemonSet", Name: daemonSet}, class
+		}
+	}
+	onEach := func(format string) (findings []string) {
+		for _, n := range healthyWorld().kube.Nodes.Data {
+			findings = append(findings, fmt.Sprintf(format, n.Name))
+		}
+		return findings
+	}
+	const scanner = "warning sandbox_failing runtime_handler_missing scanner DaemonSet/shop/scanner"
+	tell(t, []story{{
+		name:     "a bad runtimeClassName",
+		change:   func(w *world) { everywhere(w, "scanner", "gvsior", noHandler) },
+		findings: []string{scanner}, series: series{"cni_sandbox_failing_pods{w1,,runtime_handler_missing}": 1},
+		says: []string{"runtimeClassName gvsior", "kubectl -n shop get DaemonSet scanner", "cp1, cp2"},
+	}, {
+		name: "two such workloads, and a fault of one node",
+		change: func(w *world) {
+			everywhere(w, "scanner", "gvsior", noHandler)
+			everywhere(w, "tracer", "kata", noHandler)
+			w.stick("w1", noSubnetEnv)
+		},
+		findings: []string{
+			scanner, "warning sandbox_failing runtime_handler_missing tracer DaemonSet/shop/tracer", "warning sandbox_failing flannel_subnet_env_missing w1 flannel",
+		},
+	}, {
+		name: "pods with no owner",
+		change: func(w *world) {
+			for _, n := range w.kube.Nodes.Data {
+				w.stick(n.Name, noHandler)
+			}
+		},
+		findings: onEach("warning sandbox_failing runtime_handler_missing %s"),
+	}, {
+		name:     "a sysctl that the runtime refuses",
+		change:   func(w *world) { everywhere(w, "tuner", "", badSysctl) },
+		findings: []string{"warning sandbox_failing runtime_create_failed tuner DaemonSet/shop/tuner"},
+	}, {
+		name:     "a runtime that refuses every workload",
+		change:   func(w *world) { everywhere(w, "tuner", "", badSysctl); everywhere(w, "logs", "", badSysctl) },
+		findings: onEach("critical sandbox_failing runtime_create_failed %s"),
+	}, {
+		name:     "a dead CNI that only one workload has met",
+		change:   func(w *world) { everywhere(w, "scanner", "gvisor", noSubnetEnv) },
+		findings: onEach("critical sandbox_failing flannel_subnet_env_missing %s flannel"),
+	}})
+}
+
+func TestWhichPodsAndNodesCount(t *testing.T) {
+	workers := func(w *world) { w.stick("w1", noSubnetEnv); w.stick("w2", noSubnetEnv) }
+	const w1, w2 = " sandbox_failing flannel_subnet_env_missing w1 flannel", " sandbox_failing flannel_subnet_env_missing w2 flannel"
+	tell(t, []story{{
+		name: "every node that takes workloads",
+		change: func(w *world) {
+			workers(w)
+			for _, n := range w.kube.Nodes.Data[:3] {
+				n.Taints = []corev1.Taint{{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule}}
+			}
+			w.node("w1").Taints = []corev1.Taint{{Key: "node.cilium.io/agent-not-ready", Effect: corev1.TaintEffectNoSchedule}}
+		},
+		findings: []string{"critical" + w1, "critical" + w2},
+	}, {
+		name: "the same nodes, where control planes take them too", change: workers, findings: []string{"warning" + w1, "warning" + w2},
+	}, {
+		name: "a virtual node, which runs no sandbox and no agent",
+		change: func(w *world) {
+			w.node("w2").Virtual = true
+			w.stick("w2", nil)
+			w.pod("flannel-w2").Health, w.pod("kube-proxy-w2").Health = state.PodHealth{Phase: corev1.PodPending}, state.PodHealth{Phase: corev1.PodPending}
+		},
+	}, {
+		name: "between two pods of a CronJob, with a dead agent",
+		change: func(w *world) {
+			w.stick("w1", noSubnetEnv).Gone = true
+			w.stick("w1", noSubnetEnv).Gone = true
+			w.pod("flannel-w1").Health = crashing
+		},
+		findings: []string{"warning sandbox_failing flannel_subnet_env_missing w1 DaemonSet/kube-system/kube-flannel flannel", "warning cni_agent_down crash_loop w1 flannel"},
+		series:   series{"cni_sandbox_failing_pods{w1,flannel,flannel_subnet_env_missing}": 1},
+		says:     []string{"keep being replaced"},
+	}, {
+		name:     "the fix is aimed at a pod that exists",
+		change:   func(w *world) { w.stick("w1", noSubnetEnv).Gone = true; w.stick("w1", noSubnetEnv) },
+		findings: []string{"warning" + w1}, says: []string{"shop/web-1"}, omits: []string{"web-0"},
+	}})
+}
+
 func TestAgentsAndAddons(t *testing.T) {
 	tell(t, []story{{
 		name:     "absent agent",

@@ -72,12 +72,12 @@ func judgeAddons(c *state.Cluster, r *check.Result) {
 
 // explain returns the findings that say more, if the pod is down because its
 // node is, or for want of a sandbox. With none, it is too early to tell, or the
-// node is ignored.
+// node is ignored or virtual.
 func explain(c *state.Cluster, pod *state.AddonPod) (cover []finding.Labels, elsewhere bool) {
 	switch n := c.Node(pod.Node); {
 	case pod.Node == "":
 		return nil, false
-	case n == nil || n.Kube == nil:
+	case n == nil || n.Kube == nil || n.Kube.Virtual:
 		return nil, true
 	case !n.Ready():
 		return []finding.Labels{{Problem: "node_not_ready", Node: n.Name}}, true

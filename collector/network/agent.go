@@ -92,7 +92,7 @@ func agentsOf(c *state.Cluster) []agent {
 			}
 		}
 		for _, n := range c.Nodes {
-			if !n.Ready() && !n.CNINotInitialized() {
+			if !n.Ready() && !n.CNINotInitialized() || n.Kube.Virtual {
 				continue
 			}
 			if workload, run := agentOn(n, workloads, pods[n.Name]); workload != nil {

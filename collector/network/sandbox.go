@@ -1,11 +1,12 @@
 package network
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -72,23 +73,64 @@ func judgeSandboxes(c *state.Cluster, r *check.Result) {
 		}
 	}
 
-	failingNodes, kubeNodes := 0, 0
+	var groups []*stuckGroup
 	for _, n := range c.Nodes {
-		if n.Kube == nil {
+		switch {
+		case n.Kube == nil || n.Kube.Virtual:
+		case n.Silent():
+			r.Uncheck(n.Name, state.SilentKubelet)
+		default:
+			groups = append(groups, groupsOn(r, n, stuck[n.Name])...)
+		}
+	}
+	own := ownFaults(groups)
+	reportWorkloads(r, groups, own)
+
+	var ofNodes []*finding.Finding
+	r.Findings = slices.Grow(r.Findings, len(groups)) // The pointers must stay valid.
+	for _, group := range groups {
+		if len(group.pods) == 0 && group.cause != cause.CNINotInitialized {
 			continue
 		}
-		kubeNodes++
-		if n.Silent() {
-			r.Uncheck(n.Name, state.SilentKubelet)
-		} else if judgeNode(r, n, stuck[n.Name], downAgents[n.Name]) {
-			failingNodes++
+		f := reportSandboxes(r, group, downAgents[group.node.Name])
+		if len(group.pods) == 0 || slices.ContainsFunc(group.pods, func(pod *state.StuckPod) bool { return !own(group.sandboxFault, pod) }) {
+			ofNodes = append(ofNodes, f)
 		}
 	}
-	if failingNodes > 1 && failingNodes*2 > kubeNodes {
-		for i := range r.Findings {
-			r.Findings[i].Severity = finding.Critical
+	if onMostNodes(c, ofNodes) {
+		for _, f := range ofNodes {
+			f.Severity = finding.Critical
 		}
 	}
+}
+
+// onMostNodes reports that the findings are on two nodes or more, and on over half
+// of all nodes or of those that take workloads.
+func onMostNodes(c *state.Cluster, findings []*finding.Finding) bool {
+	failing := map[string]bool{}
+	for _, f := range findings {
+		failing[f.Node] = true
+	}
+	most := func(counts func(*state.KubeNode) bool) bool {
+		var some, all int
+		for _, n := range c.Nodes {
+			if n.Kube != nil && !n.Kube.Virtual && counts(n.Kube) {
+				if all++; failing[n.Name] {
+					some++
+				}
+			}
+		}
+		return some > 1 && some*2 > all
+	}
+	return most(func(*state.KubeNode) bool { return true }) || most(takesWorkloads)
+}
+
+// takesWorkloads overlooks the taints that come with a node's condition, which
+// Kubernetes and CNIs put under "node.".
+func takesWorkloads(n *state.KubeNode) bool {
+	return !slices.ContainsFunc(n.Taints, func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.")
+	})
 }
 
 type sandboxFault struct {
@@ -96,19 +138,22 @@ type sandboxFault struct {
 	plugin string
 }
 
+// A stuckGroup is the pods that one fault keeps stuck on a node.
 type stuckGroup struct {
+	sandboxFault
+	node    *state.Node
 	message string
 	pods    []*state.StuckPod
 }
 
-// judgeNode reports the node's stuck pods, and whether it has any fault.
-func judgeNode(r *check.Result, n *state.Node, pods []*state.StuckPod, agent *agent) bool {
-	groups := map[sandboxFault]*stuckGroup{}
+// groupsOn sorts a node's stuck pods by their fault, and sets its gauges.
+func groupsOn(r *check.Result, n *state.Node, pods []*state.StuckPod) (groups []*stuckGroup) {
 	add := func(fault sandboxFault, message string, pods ...*state.StuckPod) {
-		if groups[fault] == nil {
-			groups[fault] = &stuckGroup{message: message}
+		i := slices.IndexFunc(groups, func(group *stuckGroup) bool { return group.sandboxFault == fault })
+		if i < 0 {
+			i, groups = len(groups), append(groups, &stuckGroup{sandboxFault: fault, node: n, message: message})
 		}
-		groups[fault].pods = append(groups[fault].pods, pods...)
+		groups[i].pods = append(groups[i].pods, pods...)
 	}
 
 	if n.CNINotInitialized() {
@@ -132,13 +177,44 @@ func judgeNode(r *check.Result, n *state.Node, pods []*state.StuckPod, agent *ag
 			add(sandboxFault{cause: finding.Unknown}, "no event says why", pod)
 		}
 	}
-
-	for _, fault := range slices.SortedFunc(maps.Keys(groups), func(a, b sandboxFault) int {
-		return cmp.Or(cmp.Compare(a.cause, b.cause), cmp.Compare(a.plugin, b.plugin))
-	}) {
-		reportSandboxes(r, n, fault, groups[fault], agent)
+	for _, group := range groups {
+		if len(group.pods) > 0 {
+			r.Set(sandboxFailingPods, float64(len(group.present())), n.Name, group.plugin, string(group.cause))
+		}
 	}
-	return len(groups) > 0
+	return groups
+}
+
+// present leaves out the pods that are gone, unless one must stand for the next.
+func (g *stuckGroup) present() []*state.StuckPod {
+	if pods := slices.DeleteFunc(slices.Clone(g.pods), func(pod *state.StuckPod) bool { return pod.Gone }); len(pods) > 0 {
+		return pods
+	}
+	return g.pods[max(len(g.pods)-1, 0):]
+}
+
+// namedAtMost is how many pods or nodes a line of evidence lists.
+const namedAtMost = 5
+
+// report makes a finding of the group, with a fix that is aimed at its node.
+func (g *stuckGroup) report(r *check.Result, about finding.Labels) *finding.Finding {
+	target, since, evidence, pods := g.node.Target(), g.node.Kube.ReadySince, []string{g.message}, g.present()
+	if len(pods) > 0 {
+		target.Namespace, target.Name = pods[0].Namespace, pods[0].Name
+		since = slices.MinFunc(g.pods, func(a, b *state.StuckPod) int { return a.Since.Compare(b.Since) }).Since
+		var names []string
+		for _, pod := range pods[:min(len(pods), namedAtMost)] {
+			names = append(names, pod.Namespace+"/"+pod.Name)
+		}
+		evidence = append(evidence, "stuck: "+check.ListSome(names, len(pods), namedAtMost))
+	}
+	if slices.ContainsFunc(g.pods, func(pod *state.StuckPod) bool { return pod.Gone }) {
+		evidence = append(evidence, "pods keep being replaced before they get a sandbox")
+	}
+	about.Cause, about.Plugin = g.cause, g.plugin
+	f := r.Report(SandboxFailing, about, target, since, evidence...)
+	f.Count = max(len(pods), 1)
+	return f
 }
 
 // runtimeCauses are faults that a working CNI agent would not fix.
@@ -147,26 +223,14 @@ var runtimeCauses = []finding.Cause{
 	cause.RuntimeUnresponsive, cause.ResolvConfMissing, cause.NoSpace,
 }
 
-func reportSandboxes(r *check.Result, n *state.Node, fault sandboxFault, group *stuckGroup, agent *agent) {
-	const namedPods = 5
-	target, since, evidence := n.Target(), n.Kube.ReadySince, []string{group.message}
-	if len(group.pods) > 0 {
-		r.Set(sandboxFailingPods, float64(len(group.pods)), n.Name, fault.plugin, string(fault.cause))
-		target.Namespace, target.Name = group.pods[0].Namespace, group.pods[0].Name
-		since = slices.MinFunc(group.pods, func(a, b *state.StuckPod) int { return a.Since.Compare(b.Since) }).Since
-		var names []string
-		for _, pod := range group.pods[:min(len(group.pods), namedPods)] {
-			names = append(names, pod.Namespace+"/"+pod.Name)
-		}
-		evidence = append(evidence, "stuck: "+check.ListSome(names, len(group.pods), namedPods))
-	}
-	f := r.Report(SandboxFailing, finding.Labels{Cause: fault.cause, Node: n.Name, Plugin: fault.plugin}, target, since, evidence...)
-	f.Count = max(len(group.pods), 1)
-	if agent != nil && !slices.Contains(runtimeCauses, fault.cause) && agent.standsBehind(fault.plugin) {
+func reportSandboxes(r *check.Result, group *stuckGroup, agent *agent) *finding.Finding {
+	f := group.report(r, finding.Labels{Node: group.node.Name})
+	if agent != nil && !slices.Contains(runtimeCauses, group.cause) && agent.standsBehind(group.plugin) {
 		f.Culprit = finding.ObjectRef(agent.workload.Kind, agent.workload.Namespace, agent.workload.Name)
 		f.Evidence = append(f.Evidence, fmt.Sprintf("the %s agent on this node is down: %s", agent.workload.Addon, agent.Evidence))
-		f.Fix = CNIAgentDown.Fix(agent.Cause, workloadTarget(n, agent.workload)) + "\n" + f.Fix
+		f.Fix = CNIAgentDown.Fix(agent.Cause, workloadTarget(group.node, agent.workload)) + "\n" + f.Fix
 	}
+	return f
 }
 
 // loggedSandboxFailures needs only a short tail, since each stuck pod logs every few

@@ -44,8 +44,8 @@ const (
 // and so are pods on the host's network unless they have a Failure.
 type StuckPod struct {
 	Namespace, Name, Node string
-	// Since is from the pod's own conditions or start time. It is zero if no
-	// kubelet has taken the pod up yet.
+	// Since is from the pod's own conditions or start time, or from the pods that
+	// it replaced if they failed as it does. It is zero if no kubelet has taken it up yet.
 	Since time.Time
 	// MayWaitForVolume is set when it mounts something that can keep it waiting:
 	// a claim, a CSI or network volume, a typed host path, or a Secret or
@@ -55,10 +55,9 @@ type StuckPod struct {
 	// Owner is zero for a pod that has none, or that was gone before it was read.
 	Owner        Owner
 	RuntimeClass string
-	// Gone is set for a short-lived pod that ended lately without ever having a
-	// sandbox. It has a Failure and FirstFailed, and no Since.
-	Gone        bool
-	FirstFailed time.Time
+	// Gone is set for one in a series of short-lived pods that has lately ended
+	// without a sandbox. It stands for the fault until the next one comes.
+	Gone bool
 	// Failure is the latest since the pod got stuck, kept after its event has
 	// gone. Pods with the same cause on a node may share one.
 	Failure *SandboxFailure

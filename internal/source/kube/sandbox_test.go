@@ -88,8 +88,7 @@ func TestFailuresAreMatchedByUID(t *testing.T) {
 	mirror.UID, recreated.UID = "assigned", "new"
 	mirror.Spec.HostNetwork, onHost.Spec.HostNetwork = true, true
 	api.add(sandbox.Pods, mirror, recreated, onHost)
-	pods := slices.Clone(run(t, api.options(state.StuckPods)).Snapshot().StuckPods.Data)
-	pods = slices.DeleteFunc(pods, func(pod *state.StuckPod) bool { return pod.Gone })
+	pods := run(t, api.options(state.StuckPods)).Snapshot().StuckPods.Data
 	if len(pods) != 2 || pods[0].Name != "mirror" || pods[0].Failure == nil || pods[1].Name != "recreated" || pods[1].Failure != nil {
 		t.Errorf("got %+v", pods)
 	}

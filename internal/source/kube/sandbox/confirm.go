@@ -85,7 +85,7 @@ func (t *Tracker) dueChecks() []check {
 			if room--; age > interval {
 				repeats = append(repeats, due)
 			}
-		case p.ended || early || age <= interval || !p.seen.After(p.checkedAt) || !p.failing() || clusterNow.Sub(p.failedAt) > recentFailure:
+		case p.ended || early || age <= interval || !p.seen.After(p.checkedAt) || !p.failedWithin(recentFailure, clusterNow):
 		case !served[p.spec.Value().node]:
 			firsts, served[p.spec.Value().node] = append(firsts, due), true
 		case len(others) < maxConfirmed:

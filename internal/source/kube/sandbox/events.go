@@ -92,7 +92,8 @@ func (t *eventSink) Put(o client.Object) {
 		t.view = nil
 	}
 	p := t.podOf(event)
-	if p == nil {
+	// Deleting a pod while its sandbox is being made fails that attempt, on any node.
+	if p == nil || p.ended && p.failure == nil {
 		return
 	}
 	if p.consider(wait, at); p.stuck() || p.ended {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -125,37 +126,57 @@ func newEvent(pod *corev1.Pod, reason string, at time.Time) *corev1.Event {
 	}
 }
 
-func TestWhichPodsAreListedOnceGone(t *testing.T) {
-	deleted := func(tracker *Tracker, pod *corev1.Pod) {
-		pod.DeletionTimestamp = new(metav1.Now())
-		tracker.PodSink().Put(pod)
-	}
-	emitting := func(reason string) func(*Tracker, *corev1.Pod) {
-		return func(tracker *Tracker, pod *corev1.Pod) { tracker.EventSink().Put(newEvent(pod, reason, time.Now())) }
+func TestPodsThatReplaceEachOther(t *testing.T) {
+	// A life is a pod that failed from one number of seconds ago to another, and what became of it.
+	type life struct {
+		node        string
+		first, last time.Duration
+		end         string
 	}
 	for name, test := range map[string]struct {
-		first, last time.Duration
-		ends        []func(*Tracker, *corev1.Pod)
-		listed      bool
+		lives []life
+		// want has the age in seconds of each pod that is listed.
+		want string
 	}{
-		"replaced":              {time.Minute, 10 * time.Second, []func(*Tracker, *corev1.Pod){deleted}, true},
-		"out of time":           {time.Minute, 10 * time.Second, []func(*Tracker, *corev1.Pod){emitting(deadlineExceeded)}, true},
-		"got an IP":             {time.Minute, 10 * time.Second, nil, false},
-		"deleted while pulling": {time.Minute, 10 * time.Second, []func(*Tracker, *corev1.Pod){emitting("Pulling"), deleted}, false},
-		"long stuck":            {time.Hour, 10 * time.Second, []func(*Tracker, *corev1.Pod){deleted}, false},
-		"long gone":             {5 * time.Minute, 4 * time.Minute, []func(*Tracker, *corev1.Pod){deleted}, false},
+		"the new pod is as old as the fault": {[]life{{"a", 65, 10, "deleted"}, {"a", 5, 5, ""}}, "1:65 "},
+		"between two pods":                   {[]life{{"a", 80, 70, "deleted"}, {"a", 20, 10, "deleted"}}, "1:80(gone) "},
+		"pods that run out of time":          {[]life{{"a", 80, 70, deadlineExceeded}, {"a", 20, 10, deadlineExceeded}}, "1:80(gone) "},
+		"a third pod":                        {[]life{{"a", 125, 70, "deleted"}, {"a", 65, 10, "deleted"}, {"a", 5, 5, ""}}, "1:125(gone) 2:125 "},
+		"on another node":                    {[]life{{"a", 65, 10, "deleted"}, {"b", 5, 5, ""}}, "1:65 "},
+		"side by side, and deleted":          {[]life{{"a", 60, 10, "deleted"}, {"a", 40, 5, "deleted"}}, ""},
+		"the first got its sandbox":          {[]life{{"a", 65, 60, "IP"}, {"a", 5, 5, ""}}, "1:5 "},
+		"the first was pulling":              {[]life{{"a", 65, 60, "Pulling"}, {"a", 5, 5, ""}}, "1:5 "},
+		"long ago":                           {[]life{{"a", 300, 250, "deleted"}, {"a", 240, 200, "deleted"}}, ""},
+		"failures that deletion caused":      {[]life{{"a", 70, 70, "cut short"}, {"a", 10, 10, "cut short"}}, ""},
 	} {
-		first := time.Now().Add(-test.first)
-		tracker, pod := newTracker(), newStuckPod("job", "n", first)
-		tracker.PodSink().Put(pod)
-		tracker.EventSink().Put(newEvent(pod, sandboxFailed, first))
-		tracker.EventSink().Put(newEvent(pod, sandboxFailed, time.Now().Add(-test.last)))
-		for _, end := range test.ends {
-			end(tracker, pod)
+		tracker, now := newTracker(), time.Now()
+		for i, l := range test.lives {
+			pod := newStuckPod(fmt.Sprint(i), l.node, now.Add(-l.first*time.Second))
+			pod.OwnerReferences = []metav1.OwnerReference{{Kind: "Job", Name: fmt.Sprint("sync-", 29972611+i), Controller: new(true)}}
+			emit := func(reason string, ago time.Duration) {
+				tracker.EventSink().Put(newEvent(pod, reason, now.Add(-ago*time.Second)))
+			}
+			deleted := pod.DeepCopy()
+			deleted.DeletionTimestamp = new(metav1.Now())
+			if tracker.PodSink().Put(pod); l.end == "cut short" {
+				tracker.PodSink().Put(deleted)
+			}
+			emit(sandboxFailed, l.first)
+			emit(sandboxFailed, l.last)
+			emit(l.end, l.last)
+			switch l.end {
+			case "IP", deadlineExceeded:
+				tracker.PodSink().Remove(pod)
+			case "deleted", "Pulling":
+				tracker.PodSink().Put(deleted)
+			}
 		}
-		tracker.PodSink().Remove(pod)
-		if got := tracker.StuckPods(); (len(got) > 0) != test.listed || test.listed && (!got[0].Gone || got[0].Failure == nil || !got[0].FirstFailed.Equal(first)) {
-			t.Errorf("%s: got %+v", name, got)
+		got := ""
+		for _, pod := range tracker.StuckPods() {
+			got += fmt.Sprintf("%s:%.0f%s ", pod.Name, now.Sub(pod.Since).Seconds(), map[bool]string{true: "(gone)"}[pod.Gone])
+		}
+		if got != test.want {
+			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
 	}
 }

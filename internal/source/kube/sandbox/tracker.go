@@ -25,11 +25,7 @@ const (
 	statusLag = 5 * time.Second
 	// recentFailure is thrice the silence that a kubelet's spam filter imposes.
 	recentFailure = 15 * time.Minute
-	// A pod that failed for less than shortLife, and then ended, is listed for
-	// goneLifetime after its last failure: long enough to meet its replacements.
-	shortLife    = 2 * time.Minute
-	goneLifetime = 3 * time.Minute
-	maxPods      = 200_000
+	maxPods       = 200_000
 )
 
 // A Tracker joins two feeds, of events and of pods. Its methods are safe for concurrent use.
@@ -59,6 +55,8 @@ type pod struct {
 	failure                    *failureKind
 	// These are by the kubelet's clock. sandboxAt is the latest sign that it had one.
 	since, waitAt, firstFailedAt, failedAt, sandboxAt time.Time
+	// inherited is when the pods that it replaced began to fail as it does.
+	inherited time.Time
 	// seen is when its latest event arrived, and checkedAt when its status was last read.
 	seen, checkedAt time.Time
 }
@@ -87,6 +85,11 @@ func (p *pod) stuck() bool { return p.selected || p.confirmed }
 // status between a sandbox that comes up at last and the end of the first image pull.
 func (p *pod) failing() bool {
 	return p.failure != nil && p.failedAt.After(p.sandboxAt) && !p.failedAt.Add(statusLag).Before(p.since)
+}
+
+// failedWithin goes by the local clock as well, since a kubelet's may be far ahead.
+func (p *pod) failedWithin(period time.Duration, clusterNow time.Time) bool {
+	return p.failing() && clusterNow.Sub(p.failedAt) <= period && time.Since(p.seen) <= period
 }
 
 // setStatus needs the lock. It returns nil for a pod that there is nothing to know of.
@@ -128,6 +131,7 @@ func (t *Tracker) StuckPods() []*state.StuckPod {
 		})
 	}
 	if t.view == nil {
+		linkReplacements(t.listed, now)
 		for _, p := range t.listed {
 			if view := p.view(now); view != nil {
 				t.view = append(t.view, view)
@@ -144,13 +148,10 @@ func (p *pod) view(now time.Time) *state.StuckPod {
 		Owner: spec.owner, RuntimeClass: spec.runtimeClass, MayWaitForVolume: spec.mayWaitForVolume,
 	}
 	switch {
-	case !p.stuck():
-		if !p.failing() || p.failedAt.Sub(p.firstFailedAt) > shortLife || now.Sub(p.failedAt) > goneLifetime {
-			return nil
-		}
-		view.Since, view.Gone, view.FirstFailed, view.Failure = time.Time{}, true, p.firstFailedAt, p.failure.view()
+	case !p.stuck() && (!p.gone(now) || p.inherited.IsZero()):
+		return nil
 	case p.failing():
-		view.Failure = p.failure.view()
+		view.Since, view.Gone, view.Failure = cmp.Or(p.inherited, p.since), !p.stuck(), p.failure.view()
 	case spec.hostNetwork:
 		return nil
 	case !p.waitAt.Add(statusLag).Before(p.since):
@@ -174,7 +175,7 @@ func (t *Tracker) Expire(ctx context.Context, feeds ...*store.Feed) {
 				if p.ended {
 					t.listed, t.view = nil, nil
 				}
-				return !p.stuck() && p.seen.Before(unmatched) && (!p.failing() || now.Sub(p.failedAt) > recentFailure)
+				return !p.stuck() && p.seen.Before(unmatched) && !p.failedWithin(recentFailure, now)
 			})
 		})
 	}
