@@ -158,7 +158,7 @@ func TestWebhooks(t *testing.T) {
 	failingOpen := func(calls state.Activity) func(*world) {
 		return func(w *world) {
 			w.addWebhook(state.BackendOpaque, false, "secrets")
-			w.kube.APIServerCounts.Data[0].Webhooks = map[string]state.WebhookCalls{"check.example.com": {FailedOpen: calls}}
+			w.kube.APIServerCounts.Data[0].Webhooks = map[state.WebhookKey]state.WebhookCalls{{Name: "check.example.com"}: {FailedOpen: calls}}
 		}
 	}
 	tell(t, []story{{
@@ -239,5 +239,57 @@ func TestAPIServicesAndLeases(t *testing.T) {
 			"warning lease_not_renewed lease_unheld kube-system/kube-scheduler", "warning mirror_pod_missing unknown cp1 kube-scheduler",
 			"warning mirror_pod_missing unknown cp2 kube-scheduler", "warning mirror_pod_missing unknown cp3 kube-scheduler",
 		},
+	}})
+}
+
+func TestWhoseCallsFail(t *testing.T) {
+	const (
+		policy = " check.example.com ValidatingWebhookConfiguration/policy"
+		audit  = " check.example.com ValidatingWebhookConfiguration/audit"
+		closed = "webhook_failing{check.example.com,ValidatingWebhookConfiguration/policy,Fail}"
+	)
+	of := func(calls int) state.Activity {
+		return state.Activity{Total: float64(calls), Recent: calls, Intervals: 8}
+	}
+	// Each story has a fail-closed webhook with a ready backend, and perhaps a namesake.
+	with := func(calls state.WebhookCalls, namesake func(*state.Webhook)) func(*world) {
+		return func(w *world) {
+			w.addWebhook(state.BackendReady, true, "secrets")
+			key := state.WebhookKey{Name: "check.example.com"}
+			if namesake != nil {
+				other := w.addWebhook(state.BackendOpaque, true, "secrets")
+				other.Configuration.Name = "audit"
+				namesake(other)
+				key.Mutating = other.Mutating
+			}
+			w.kube.APIServerCounts.Data[0].Webhooks = map[state.WebhookKey]state.WebhookCalls{key: calls}
+		}
+	}
+	half := state.WebhookCalls{All: of(200), FailedClosed: of(100)}
+	tell(t, []story{{
+		name:     "a dead namesake that fails open",
+		change:   with(state.WebhookCalls{All: of(200), FailedOpen: of(100)}, func(other *state.Webhook) { other.FailClosed = false }),
+		findings: []string{"warning webhook_failing unknown" + audit}, series: series{closed: 0},
+	}, {
+		name:     "a sound namesake that would fail open",
+		change:   with(half, func(other *state.Webhook) { other.FailClosed = false }),
+		findings: []string{"critical webhook_failing unknown" + policy},
+	}, {
+		name:     "a namesake with no backend",
+		change:   with(half, func(other *state.Webhook) { other.Backend = state.NoReadyEndpoint }),
+		findings: []string{"critical webhook_failing backend_down" + audit}, series: series{closed: 0},
+	}, {
+		name:     "a namesake that mutates",
+		change:   with(half, func(other *state.Webhook) { other.Mutating = true }),
+		findings: []string{"critical webhook_failing unknown check.example.com MutatingWebhookConfiguration/audit"},
+		series:   series{"webhook_failed_calls_total{check.example.com,closed,cp1,192.0.2.1:6443}": 100},
+	}, {
+		name:     "a few calls of many",
+		change:   with(state.WebhookCalls{All: of(2550), FailedClosed: of(17)}, nil),
+		findings: []string{"warning webhook_failing unknown" + policy}, series: series{closed: 0}, says: []string{"17 of 2550 recent calls"},
+	}, {
+		name:     "all of a few calls",
+		change:   with(state.WebhookCalls{All: of(17), FailedClosed: of(17)}, nil),
+		findings: []string{"critical webhook_failing unknown" + policy}, series: series{closed: 1},
 	}})
 }

@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/counts"
@@ -24,7 +25,7 @@ var webhookCheck = &check.Check{
 
 var (
 	webhookLabels       = []string{"webhook", "configuration", "failure_policy"}
-	webhookFailing      = metric.Gauge("webhook_failing", "1 when the admission webhook has no backend, or calls to it keep failing. The failure policy is Fail or Ignore.", webhookLabels...)
+	webhookFailing      = metric.Gauge("webhook_failing", "1 when the admission webhook has no backend, or calls to it keep failing: 5% of them or more, if they fail closed. The failure policy is Fail or Ignore.", webhookLabels...)
 	webhookBackendReady = metric.Gauge("webhook_backend_ready", "1 when the webhook's Service has its port and a ready endpoint. Absent for a URL.", webhookLabels...)
 	webhookFailedCalls  = metric.Counter("webhook_failed_calls_total", "Calls from that API server that failed, open or closed, as of the last read of its metrics.", "webhook", "mode", "node", "address")
 )
@@ -45,48 +46,79 @@ var WebhookFailing = &check.Problem{
 	}},
 }
 
+// blockingShare is the share of a fail-closed webhook's calls from one API server
+// that must fail for it to block requests. Below that, a client's retry gets through.
+const blockingShare = 0.05
+
 func judgeWebhooks(c *state.Cluster, r *check.Result) {
 	servers := counts.Compared(c, r, "failed calls to webhooks")
-	callsKnown := c.Fresh(state.APIServerCounts)
-	counted := map[string]bool{}
+	var webhooks []*state.Webhook
+	byName := map[string][]*state.Webhook{}
 	for _, webhook := range c.Kube.Webhooks.Data {
 		// A webhook with no rules is never called.
-		if len(webhook.Rules) == 0 || c.Config.Ignore.Webhooks.Match(webhook.Name) {
-			continue
+		if len(webhook.Rules) > 0 && !c.Config.Ignore.Webhooks.Match(webhook.Name) {
+			webhooks, byName[webhook.Name] = append(webhooks, webhook), append(byName[webhook.Name], webhook)
 		}
+	}
+	for _, webhook := range webhooks {
 		var calls failedCalls
+		namesakes := byName[webhook.Name]
 		for _, server := range servers {
-			if seen, failed := server.Webhooks[webhook.Name]; failed {
-				calls.add(seen.FailedOpen, "open")
-				calls.add(seen.FailedClosed, "closed")
-				// The server counts by name, which two configurations can share.
-				if !counted[webhook.Name] {
-					r.Set(webhookFailedCalls, seen.FailedOpen.Total, webhook.Name, "open", server.Node, server.Address)
-					r.Set(webhookFailedCalls, seen.FailedClosed.Total, webhook.Name, "closed", server.Node, server.Address)
-				}
+			if webhook == namesakes[0] {
+				countFailedCalls(r, server, webhook.Name)
+			}
+			seen := server.Webhooks[state.WebhookKey{Name: webhook.Name, Mutating: webhook.Mutating}]
+			if !webhook.FailClosed && isLikeliest(webhook, namesakes, false) {
+				calls.add(seen.FailedOpen, 0, "open")
+			}
+			if isLikeliest(webhook, namesakes, true) {
+				calls.add(seen.FailedClosed, seen.All.Recent-seen.FailedOpen.Recent, "closed")
 			}
 		}
-		counted[webhook.Name] = true
-		judgeWebhook(r, webhook, calls, callsKnown)
+		judgeWebhook(r, webhook, calls, c.Fresh(state.APIServerCounts))
 	}
+}
+
+func countFailedCalls(r *check.Result, server *state.APIServerMetrics, name string) {
+	validating, mutating := server.Webhooks[state.WebhookKey{Name: name}], server.Webhooks[state.WebhookKey{Name: name, Mutating: true}]
+	if validating != (state.WebhookCalls{}) || mutating != (state.WebhookCalls{}) {
+		r.Set(webhookFailedCalls, validating.FailedOpen.Total+mutating.FailedOpen.Total, name, "open", server.Node, server.Address)
+		r.Set(webhookFailedCalls, validating.FailedClosed.Total+mutating.FailedClosed.Total, name, "closed", server.Node, server.Address)
+	}
+}
+
+// isLikeliest reports whether calls that failed closed, or open, are this webhook's.
+// A server counts them by name, which configurations can share. They go to those with
+// that failure policy, and among those to any that has no backend.
+func isLikeliest(webhook *state.Webhook, namesakes []*state.Webhook, closed bool) bool {
+	return !slices.ContainsFunc(namesakes, func(other *state.Webhook) bool {
+		if other.FailClosed != webhook.FailClosed {
+			return other.Mutating == webhook.Mutating && other.FailClosed == closed
+		}
+		return other.Mutating == webhook.Mutating && other.HasNoBackend() && !webhook.HasNoBackend()
+	})
 }
 
 // failedCalls sums a webhook's current failures over the API servers.
 type failedCalls struct {
-	count   int
-	mode    string
-	lasting bool
-	since   time.Time
+	// count is how many failed, out of all if that is known.
+	count, all int
+	mode       string
+	// lasting is set when they keep failing, and often when they are no rare exception.
+	lasting, often bool
+	since          time.Time
 }
 
-func (f *failedCalls) add(activity state.Activity, mode string) {
-	if !counts.Ongoing(activity) {
+func (f *failedCalls) add(failed state.Activity, all int, mode string) {
+	if !counts.Ongoing(failed) {
 		return
 	}
-	f.count, f.mode = f.count+activity.Recent, mode
-	f.lasting = f.lasting || counts.Lasting(activity)
-	if f.since.IsZero() || activity.Since.Before(f.since) {
-		f.since = activity.Since
+	f.count, f.all, f.mode = f.count+failed.Recent, f.all+all, mode
+	if counts.Lasting(failed) {
+		f.lasting, f.often = true, f.often || float64(failed.Recent) >= blockingShare*float64(all)
+	}
+	if f.since.IsZero() || failed.Since.Before(f.since) {
+		f.since = failed.Since
 	}
 }
 
@@ -106,7 +138,7 @@ func judgeWebhook(r *check.Result, webhook *state.Webhook, calls failedCalls, ca
 		r.SetBool(webhookBackendReady, !noBackend, series...)
 	}
 	if noBackend || callsKnown {
-		r.SetBool(webhookFailing, noBackend || calls.lasting, series...)
+		r.SetBool(webhookFailing, noBackend || calls.often, series...)
 	}
 	if !noBackend && calls.count == 0 {
 		return
@@ -114,7 +146,7 @@ func judgeWebhook(r *check.Result, webhook *state.Webhook, calls failedCalls, ca
 
 	about := finding.Labels{Severity: finding.Info, Subject: webhook.Name, Culprit: configuration.String()}
 	if noBackend || calls.lasting {
-		about.Severity = finding.CriticalIf(webhook.FailClosed)
+		about.Severity = finding.CriticalIf(webhook.FailClosed && (noBackend || calls.often))
 	}
 	var evidence []string
 	switch service := "Service " + webhook.ServiceNamespace + "/" + webhook.ServiceName; webhook.Backend {
@@ -126,8 +158,13 @@ func judgeWebhook(r *check.Result, webhook *state.Webhook, calls failedCalls, ca
 		about.Cause, evidence = cause.BackendDown, []string{service + " has no ready endpoint"}
 	default:
 	}
-	if calls.count > 0 {
+	if calls.all > calls.count {
+		evidence = append(evidence, fmt.Sprintf("%d of %d recent calls failed %s", calls.count, calls.all, calls.mode))
+	} else if calls.count > 0 {
 		evidence = append(evidence, fmt.Sprintf("%d recent calls failed %s", calls.count, calls.mode))
+	}
+	if !noBackend && calls.lasting && !calls.often {
+		effect = "the requests whose calls fail are refused, and the others go through"
 	}
 	evidence = append(evidence, effect)
 	if managed := owner.Describe(configuration); managed != "" {

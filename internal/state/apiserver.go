@@ -59,13 +59,23 @@ type APIServerMetrics struct {
 	SlowEtcdWrites   Activity
 	SlowWrite        time.Duration
 	FailedEtcdWrites Activity
+	// EtcdSizeBytes is that of the database file of the member that it last asked, or 0.
+	EtcdSizeBytes int64
 	// Webhooks holds the calls of each webhook that has ever failed.
-	Webhooks map[string]WebhookCalls
+	Webhooks map[WebhookKey]WebhookCalls
 }
 
-// WebhookCalls are a webhook's failed calls. Deliberate denials are not failures.
+// WebhookKey is all that a server's counters say of a webhook. Several
+// configurations can share one.
+type WebhookKey struct {
+	Name     string
+	Mutating bool
+}
+
+// WebhookCalls are all of a webhook's calls, and those that failed. Deliberate
+// denials are not failures.
 type WebhookCalls struct {
-	FailedOpen, FailedClosed Activity
+	All, FailedOpen, FailedClosed Activity
 }
 
 // Activity is one of the server's counters, and how it moved lately.

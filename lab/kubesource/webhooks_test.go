@@ -70,14 +70,16 @@ func TestServerMetrics(t *testing.T) {
 	s := start(t, cp.APIServer.URL(), options)
 	addWebhook(t, "open.example.com", admissionregistrationv1.Ignore)
 	addWebhook(t, "closed.example.com", admissionregistrationv1.Fail)
+	open, closed := state.WebhookKey{Name: "open.example.com"}, state.WebhookKey{Name: "closed.example.com"}
 	got := s.await("failed calls are counted", func(snapshot *state.Kubernetes) bool {
 		// Once the webhooks are in force, this is refused.
 		_, _ = cp.Client.CoreV1().ConfigMaps(namespace).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "c"}}, create)
 		hooks := snapshot.APIServerCounts.Data[0].Webhooks
-		return hooks["open.example.com"].FailedOpen.Recent > 0 && hooks["closed.example.com"].FailedClosed.Recent > 0
+		return hooks[open].FailedOpen.Recent > 0 && hooks[closed].FailedClosed.Recent > 0
 	}).APIServerCounts.Data[0]
 	if !got.Compared || got.SlowWrite != 600*time.Millisecond || got.EtcdWrites.Recent == 0 || got.FailedEtcdWrites.Recent != 0 ||
-		got.Webhooks["open.example.com"].FailedClosed.Total != 0 || got.Webhooks["closed.example.com"].FailedOpen.Total != 0 {
+		got.Webhooks[open].FailedClosed.Total != 0 || got.Webhooks[closed].FailedOpen.Total != 0 ||
+		got.Webhooks[closed].All.Total < got.Webhooks[closed].FailedClosed.Total-1 || got.Webhooks[closed].All.Total == 0 {
 		t.Errorf("got %+v", got)
 	}
 }

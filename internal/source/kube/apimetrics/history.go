@@ -1,6 +1,7 @@
 package apimetrics
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -28,8 +29,9 @@ type baseline struct {
 
 // rises are how far the counters moved in one read.
 type rises struct {
-	at time.Time
-	by map[counterID]float64
+	at       time.Time
+	by       map[counterID]float64
+	etcdSize int64
 }
 
 // record takes a sample, or the reason for having none. Either way the window
@@ -48,7 +50,7 @@ func (h *history) record(taken *sample, err error, at time.Time) {
 		if h.baselines == nil {
 			h.baselines = map[float64]baseline{}
 		}
-		h.baselines[taken.process], h.latest = baseline{taken, h.reads}, taken
+		h.baselines[taken.process], h.latest, moved.etcdSize = baseline{taken, h.reads}, taken, taken.etcdSize
 	}
 	h.window = append(h.window[max(len(h.window)+1-state.MetricsWindow, 0):], moved)
 }
@@ -94,11 +96,16 @@ func (h *history) view(address, node string) *state.APIServerMetrics {
 	view.EtcdWrites = h.activity(counterID{kind: etcdWrites})
 	view.SlowEtcdWrites = h.activity(counterID{kind: slowEtcdWrites})
 	view.FailedEtcdWrites = h.activity(counterID{kind: failedEtcdWrites})
-	view.Webhooks = map[string]state.WebhookCalls{}
+	for _, moved := range h.window {
+		// A server leaves the size out whenever etcd is slow to answer.
+		view.EtcdSizeBytes = cmp.Or(moved.etcdSize, view.EtcdSizeBytes)
+	}
+	view.Webhooks = map[state.WebhookKey]state.WebhookCalls{}
 	for _, b := range h.baselines {
 		for id, total := range b.counters {
-			if id.webhook != "" && total > 0 {
+			if (id.kind == failedOpen || id.kind == failedClosed) && total > 0 {
 				view.Webhooks[id.webhook] = state.WebhookCalls{
+					All:          h.activity(counterID{webhookCalls, id.webhook}),
 					FailedOpen:   h.activity(counterID{failedOpen, id.webhook}),
 					FailedClosed: h.activity(counterID{failedClosed, id.webhook}),
 				}

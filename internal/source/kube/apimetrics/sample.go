@@ -10,18 +10,19 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 const (
-	maxFailingWebhooks = 256
-	maxMetricsBytes    = 1 << 30
-	maxBuckets         = 64
+	maxWebhooks     = 256
+	maxMetricsBytes = 1 << 30
+	maxBuckets      = 64
 )
 
 // A counterID names one sum of a server's counters.
 type counterID struct {
 	kind    counterKind
-	webhook string
+	webhook state.WebhookKey
 }
 
 type counterKind int
@@ -32,6 +33,8 @@ const (
 	failedEtcdWrites
 	failedOpen
 	failedClosed
+	webhookCalls
+	counterKinds
 )
 
 // A sample is one read of /metrics.
@@ -40,6 +43,7 @@ type sample struct {
 	process   float64
 	counters  map[counterID]float64
 	slowWrite time.Duration
+	etcdSize  int64
 }
 
 // readSample picks lines from the text format as it streams by. A general
@@ -70,7 +74,9 @@ func readSample(body io.Reader, slowWrite time.Duration) (*sample, error) {
 type sampleParser struct {
 	sample
 	// buckets are the writes to etcd, by upper bound.
-	buckets    map[float64]float64
+	buckets map[float64]float64
+	// webhooks is how many counters each kind has.
+	webhooks   [counterKinds]int
 	recognised bool
 }
 
@@ -95,6 +101,13 @@ func (p *sampleParser) add(line []byte) {
 		if isEtcdWrite(line) {
 			p.counters[counterID{kind: failedEtcdWrites}] += sampleValue(line)
 		}
+	case "apiserver_storage_size_bytes":
+		// The first etcd cluster is the main one. Its label was renamed in 1.30.
+		if bytes.Contains(line, []byte(`"etcd-0"`)) {
+			p.etcdSize = int64(sampleValue(line))
+		}
+	case "apiserver_admission_webhook_admission_duration_seconds_count":
+		p.addWebhook(webhookCalls, line)
 	case "apiserver_admission_webhook_fail_open_count":
 		p.addWebhook(failedOpen, line)
 	case "apiserver_admission_webhook_rejection_count":
@@ -109,10 +122,13 @@ func (p *sampleParser) add(line []byte) {
 }
 
 func (p *sampleParser) addWebhook(kind counterKind, line []byte) {
-	id := counterID{kind, redact.Name(string(labelValue(line, "name")))}
-	if _, known := p.counters[id]; known || len(p.counters) < maxFailingWebhooks {
-		p.counters[id] += sampleValue(line)
+	id := counterID{kind, state.WebhookKey{Name: redact.Name(string(labelValue(line, "name"))), Mutating: string(labelValue(line, "type")) == "admit"}}
+	if _, known := p.counters[id]; !known {
+		if p.webhooks[kind]++; p.webhooks[kind] > maxWebhooks {
+			return
+		}
 	}
+	p.counters[id] += sampleValue(line)
 }
 
 // countSlowWrites uses the nearest bound that is not above slowWrite, or the lowest.

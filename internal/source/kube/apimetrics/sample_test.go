@@ -27,6 +27,10 @@ apiserver_admission_webhook_fail_open_count{name="open.example.com",type="admit"
 apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error",name="closed.example.com",operation="CREATE"} 4
 apiserver_admission_webhook_rejection_count{error_type="apiserver_internal_error",name="closed.example.com",operation="UPDATE"} 1
 apiserver_admission_webhook_rejection_count{error_type="no_error",name="strict.example.com",operation="CREATE"} 70
+apiserver_admission_webhook_admission_duration_seconds_count{name="closed.example.com",operation="CREATE",rejected="false",type="validating"} 90
+apiserver_admission_webhook_admission_duration_seconds_count{name="closed.example.com",operation="CREATE",rejected="true",type="validating"} 5
+apiserver_storage_size_bytes{storage_cluster_id="etcd-0"} 2.097152e+06
+apiserver_storage_size_bytes{storage_cluster_id="etcd-1"} 9e+09
 process_start_time_seconds 1.7e+09
 `
 
@@ -38,10 +42,12 @@ func TestReadSample(t *testing.T) {
 	}
 	want := map[counterID]float64{
 		{kind: etcdWrites}: 1000011, {kind: slowEtcdWrites}: 3, {kind: failedEtcdWrites}: 2,
-		{failedOpen, "open.example.com"}: 3, {failedClosed, "closed.example.com"}: 5,
+		{failedOpen, state.WebhookKey{Name: "open.example.com", Mutating: true}}: 3,
+		{failedClosed, state.WebhookKey{Name: "closed.example.com"}}:             5,
+		{webhookCalls, state.WebhookKey{Name: "closed.example.com"}}:             95,
 	}
-	if diff := cmp.Diff(want, got.counters); diff != "" || got.process != 1.7e9 {
-		t.Errorf("process %v, counters: %s", got.process, diff)
+	if diff := cmp.Diff(want, got.counters); diff != "" || got.process != 1.7e9 || got.etcdSize != 2<<20 {
+		t.Errorf("process %v, etcd's size %d, counters: %s", got.process, got.etcdSize, diff)
 	}
 	for _, asked := range []time.Duration{500 * time.Millisecond, time.Millisecond} {
 		got, err := readSample(strings.NewReader(exposition), asked)
@@ -61,7 +67,7 @@ func TestWebhookNamesAreBounded(t *testing.T) {
 		fmt.Fprintf(&text, "apiserver_admission_webhook_fail_open_count{name=\"hook%d\"} 1\n", i)
 	}
 	got, err := readSample(strings.NewReader(text.String()), time.Second)
-	if err != nil || len(got.counters) != maxFailingWebhooks {
+	if err != nil || len(got.counters) != maxWebhooks {
 		t.Errorf("got %d counters, %v", len(got.counters), err)
 	}
 }
@@ -100,6 +106,17 @@ func TestHistory(t *testing.T) {
 		}
 		if got := h.view("", ""); got.SlowEtcdWrites != test.want || got.Compared != test.compared {
 			t.Errorf("%s: got %+v, compared %t", name, got.SlowEtcdWrites, got.Compared)
+		}
+	}
+}
+
+func TestEtcdSizeOutlastsASampleWithoutIt(t *testing.T) {
+	var h history
+	h.record(&sample{etcdSize: 7}, nil, time.Time{})
+	for i := 1; i <= state.MetricsWindow; i++ {
+		h.record(&sample{}, nil, time.Time{})
+		if got := h.view("", "").EtcdSizeBytes; (got == 7) != (i < state.MetricsWindow) {
+			t.Errorf("after %d samples without it, the size is %d", i, got)
 		}
 	}
 }
