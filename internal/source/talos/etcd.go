@@ -22,7 +22,7 @@ type etcdProgress struct {
 	samples []raftSample
 
 	// Settled waits for a poll that is required.
-	due, required, reading, configDue, retrying bool
+	scheduled, required, reading, configDue, retrying bool
 }
 
 type raftSample struct {

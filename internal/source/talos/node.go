@@ -38,7 +38,7 @@ func (n *node) takeChanges() {
 	}
 	if n.Changes.Role {
 		n.details.raise(required, everything)
-		n.etcd.required, n.etcd.due = true, true
+		n.etcd.required, n.etcd.scheduled = true, true
 	}
 	n.pollNow = n.pollNow || n.Changes.Replaced || n.Changes.Addressed
 	n.changeHinted = n.changeHinted || n.Changes.Hinted

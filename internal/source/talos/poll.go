@@ -152,7 +152,7 @@ func (s *Source) recordReached(n *node, p pollResult, now time.Time) {
 		s.inventory.Dirty = true
 	}
 	n.Reached(route.Target)
-	n.via, n.reachedAt, n.EtcdWaiting, n.etcd.due = route.Link, now, waiting, true
+	n.via, n.reachedAt, n.EtcdWaiting, n.etcd.scheduled = route.Link, now, waiting, true
 	if services.Fresh() {
 		n.boot = services.Data.Boot
 	}

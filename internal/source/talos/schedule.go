@@ -108,8 +108,8 @@ func (s *Source) startReads(ctx context.Context, n *node) {
 	if n.View.Liveness != state.Up || n.retrying {
 		return
 	}
-	if n.etcd.due && !n.etcd.reading && s.hasEtcd(n) {
-		n.etcd.due, n.etcd.reading = false, true
+	if n.etcd.scheduled && !n.etcd.reading && s.hasEtcd(n) {
+		n.etcd.scheduled, n.etcd.reading = false, true
 		s.control.submit(func() { s.pollEtcd(ctx, n) })
 	}
 	if !n.details.reading && s.need(n) >= scheduled {

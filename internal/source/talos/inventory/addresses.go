@@ -86,18 +86,18 @@ func (inv *Inventory) assignAddresses() addressBook {
 	}
 
 	for name, n := range inv.nodes {
-		var own, doubtful []string
+		var own, uncertain []string
 		for _, address := range claims[n] {
 			if book.shared[address] || book.owners[address].holds(address) && !n.holds(address) {
-				doubtful = append(doubtful, address)
+				uncertain = append(uncertain, address)
 			} else {
 				own = append(own, address)
 			}
 		}
-		doubtful = host.Append(doubtful, aliases[name]...)
-		unshared := slices.DeleteFunc(slices.Clone(doubtful), func(address string) bool { return book.shared[address] })
+		uncertain = host.Append(uncertain, aliases[name]...)
+		unshared := slices.DeleteFunc(slices.Clone(uncertain), func(address string) bool { return book.shared[address] })
 		if len(own) > 0 {
-			doubtful = slices.DeleteFunc(doubtful, func(address string) bool { return inv.vips[address] })
+			uncertain = slices.DeleteFunc(uncertain, func(address string) bool { return inv.vips[address] })
 		}
 
 		tried := slices.Clone(own)
@@ -105,10 +105,10 @@ func (inv *Inventory) assignAddresses() addressBook {
 			tried = slices.Insert(slices.Delete(tried, i, i+1), 0, n.Target)
 		}
 		tried = read.AtMost(tried, maxOwnCandidates)
-		if len(n.Candidates) == 0 && len(tried)+len(doubtful) > 0 {
+		if len(n.Candidates) == 0 && len(tried)+len(uncertain) > 0 {
 			n.Changes.Addressed = true
 		}
-		n.Candidates, n.Own = read.AtMost(append(tried, doubtful...), maxCandidates), len(tried)
+		n.Candidates, n.Own = read.AtMost(append(tried, uncertain...), maxCandidates), len(tried)
 		n.describe(cmp.Or(slices.Concat(tried, unshared)...), own)
 	}
 	return book
