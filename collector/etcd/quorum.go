@@ -1,8 +1,11 @@
 package etcd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -63,6 +66,10 @@ func judgeQuorum(c *state.Cluster, r *check.Result) {
 		return
 	}
 	quorum := etcd.quorum(c.Fresh(state.Nodes))
+	if quorum.lost && !etcd.listed {
+		etcd.seatLoggedPeers(r)
+		quorum = etcd.quorum(c.Fresh(state.Nodes))
+	}
 	if !quorum.held && !quorum.lost {
 		r.Uncheck("", "quorum: too few members answer to tell")
 		return
@@ -76,10 +83,15 @@ func judgeQuorum(c *state.Cluster, r *check.Result) {
 	r.Set(etcdFailureTolerance, float64(min(tolerance, -1)))
 
 	evidence := []string{fmt.Sprintf("no member sees a leader; %d of %d voters are needed", quorum.majority(), quorum.voters)}
-	var first *state.Node
-	gone := 0
+	if quorum.voters == 1 && !etcd.listed && etcd.Seats[0].Health.Cause == noLeader {
+		// A member that was alone would elect itself.
+		evidence[0] = "no member sees a leader, and the other voters are not known"
+	}
+	var down []finding.Target
 	for _, seat := range etcd.Seats {
 		switch {
+		case seat.Node == nil && !etcd.listed:
+			evidence = append(evidence, strings.Join(append([]string{"member " + seat.id()}, seat.Member.PeerHosts...), " at ")+": etcd cannot reach it")
 		case seat.Node == nil:
 			evidence = append(evidence, "member "+seat.id()+" belongs to no node")
 		case !seat.Checked:
@@ -88,20 +100,25 @@ func judgeQuorum(c *state.Cluster, r *check.Result) {
 			evidence = append(evidence, seat.Node.Name+": "+seat.Health.Evidence)
 		}
 		if seat.status == nil && seat.Health.Cause != cause.HealthCheckFailing && !seat.learner() {
-			gone++
-			if first == nil {
-				first = seat.Node
-			}
+			down = append(down, seat.target())
 		}
 	}
-	why := membersDown
-	if quorum.voters-gone >= quorum.majority() {
-		why = finding.Unknown
+	why, target := finding.Unknown, c.WorkingControlPlane(nil).Target()
+	if quorum.voters-len(down) < quorum.majority() {
+		why, target = membersDown, finding.Target{Platform: finding.Talos}
 	}
-	if first == nil {
-		first = c.WorkingControlPlane(nil)
+	if i := slices.IndexFunc(down, func(t finding.Target) bool { return t.Address != "" }); i >= 0 {
+		target = down[i]
 	}
-	r.Report(EtcdQuorumLost, finding.Labels{Severity: finding.Critical, Cause: why, Subject: state.EtcdService}, first.Target(), check.NoStart, evidence...)
+	r.Report(EtcdQuorumLost, finding.Labels{Severity: finding.Critical, Cause: why, Subject: state.EtcdService}, target, check.NoStart, evidence...)
+}
+
+// target aims at a seat's node, or else at where its member was.
+func (s *Seat) target() finding.Target {
+	if s.Node == nil && len(s.Member.PeerHosts) > 0 {
+		return finding.Target{Platform: finding.Talos, Node: cmp.Or(s.Member.Hostname, s.Member.PeerHosts[0]), Address: s.Member.PeerHosts[0]}
+	}
+	return s.Node.Target()
 }
 
 // etcdQuorum is the arithmetic of a cluster's voters.

@@ -35,7 +35,7 @@ var APIDDown = &check.Problem{
 		{Say: "If not, look at the console of {node}. Drain it before you power-cycle it."},
 	},
 	Causes: []finding.CauseEntry{
-		running.NodeDown,
+		running.NodeDown, renamed, clockWrong, addressChanged, otherAuthority,
 		{Cause: aPIDUnreachable, Meaning: "Kubernetes has the node as Ready, so only apid, or the way to it, is down."},
 	},
 	Explains: whileDown((*state.Node).Dead),
@@ -48,23 +48,28 @@ func judgeAPID(c *state.Cluster, r *check.Result) {
 	for _, endpoint := range c.Talos.Endpoints {
 		r.SetBool(talosEndpointUp, endpoint.Err == nil, endpoint.Address)
 	}
+	renames := renames(c)
 	for _, n := range c.Nodes {
 		if n.APIDUp || n.APIDDown {
 			r.SetBool(apidUp, n.APIDUp, n.Name)
 		}
 		if n.APIDDown {
-			reportAPIDDown(c, r, n)
+			reportAPIDDown(c, r, n, renames[n])
 		}
 	}
 }
 
-func reportAPIDDown(c *state.Cluster, r *check.Result, n *state.Node) {
+func reportAPIDDown(c *state.Cluster, r *check.Result, n *state.Node, rename rename) {
 	why := finding.Unknown
 	var evidence []string
 	if n.Talos.Err != nil {
 		evidence = append(evidence, n.Talos.Err.Error())
 	}
 	switch {
+	case rename.old == n:
+		why, evidence = renamed.Cause, append(evidence, rename.String())
+	case n.BadCertificate() != "":
+		why = certificateCauses[n.BadCertificate()]
 	case n.Dead():
 		why, evidence = cause.NodeDown, append(evidence, n.LastWord())
 	case n.Ready():

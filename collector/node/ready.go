@@ -29,6 +29,7 @@ var NodeNotReady = &check.Problem{
 	Impact: "It gets no new pods, and those that it has are evicted after five minutes.",
 	Steps:  append([]finding.Step{{"Read its conditions.", "kubectl describe node {node}"}}, readKubeletLog...),
 	Causes: []finding.CauseEntry{
+		renamed,
 		{Cause: kubeletSilent, Meaning: "Its kubelet has stopped reporting: the machine or the kubelet is down, or cannot reach the API server."},
 		{Cause: finding.Other, Meaning: "Its kubelet says that it is not ready, for the reason in the evidence."},
 	},
@@ -41,6 +42,7 @@ var readKubeletLog = []finding.Step{
 }
 
 func judgeReadiness(c *state.Cluster, r *check.Result) {
+	renames := renames(c)
 	for _, n := range c.Nodes {
 		if n.Kube == nil {
 			continue
@@ -48,13 +50,16 @@ func judgeReadiness(c *state.Cluster, r *check.Result) {
 		if r.SetBool(nodeReady, n.Ready(), n.Name); n.Ready() {
 			continue
 		}
-		why := finding.Other
-		if n.Silent() {
+		why, evidence := finding.Other, n.Kube.ReadyMessage
+		if rename := renames[n]; rename.old == n {
+			why, evidence = renamed.Cause, rename.String()
+		} else if n.Silent() {
 			why = kubeletSilent
 		}
-		f := r.Report(NodeNotReady, finding.Labels{Cause: why, Node: n.Name, Subject: state.KubeletService}, n.Target(), n.Kube.ReadySince, n.Kube.ReadyMessage)
+		f := r.Report(NodeNotReady, finding.Labels{Cause: why, Node: n.Name, Subject: state.KubeletService}, n.Target(), n.Kube.ReadySince, evidence)
 		f.CoveredBy(
 			finding.Labels{Problem: APIDDown.ID, Cause: cause.NodeDown, Node: n.Name},
+			finding.Labels{Problem: APIDDown.ID, Cause: renamed.Cause, Node: n.Name},
 			finding.Labels{Problem: ServiceUnhealthy.ID, Subject: state.KubeletService, Node: n.Name},
 		)
 		if n.CNINotInitialized() {

@@ -22,6 +22,7 @@ var NodeUnregistered = &check.Problem{
 	ID:     "node_unregistered",
 	Title:  "A Talos node is not in Kubernetes",
 	Impact: "It runs no workloads.",
+	Causes: []finding.CauseEntry{renamed},
 	Steps: []finding.Step{
 		readKubeletLog[0],
 		{"A pending request from the node means that bootstrap RBAC or the controller manager is broken.", "kubectl get csr"},
@@ -30,10 +31,15 @@ var NodeUnregistered = &check.Problem{
 }
 
 func judgeRegistration(c *state.Cluster, r *check.Result) {
+	renames := renames(c)
 	for _, n := range c.Nodes {
 		if n.Kube == nil && n.APIDUp && n.Talos.Named && !n.Talos.SkipsRegistration && !n.InTransition() {
 			r.Set(nodeUnregistered, 1, n.Name)
-			r.Report(NodeUnregistered, finding.Labels{Node: n.Name, Subject: n.Name}, n.Target(), check.NoStart, "Talos runs on "+n.Address()+", and Kubernetes has no Node of that name")
+			why, evidence := finding.Unknown, []string{"Talos runs on " + n.Address() + ", and Kubernetes has no Node of that name"}
+			if rename, found := renames[n]; found {
+				why, evidence = renamed.Cause, append(evidence, rename.String())
+			}
+			r.Report(NodeUnregistered, finding.Labels{Cause: why, Node: n.Name, Subject: n.Name}, n.Target(), check.NoStart, evidence...)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,7 +98,9 @@ func (n *Node) ShutDown() bool {
 }
 
 // Dead reports that both sources have lost the node.
-func (n *Node) Dead() bool { return n.APIDDown && (n.Silent() || n.ShutDown()) }
+func (n *Node) Dead() bool {
+	return n.APIDDown && (n.Silent() || n.ShutDown()) && n.BadCertificate() == ""
+}
 
 // LastWord says what Kubernetes has of a node that is Dead.
 func (n *Node) LastWord() string {
@@ -107,11 +110,23 @@ func (n *Node) LastWord() string {
 	return SilentKubelet
 }
 
+// BadCertificate is why a machine that is running is APIDDown, or empty.
+func (n *Node) BadCertificate() BadCertificate {
+	if !n.APIDDown {
+		return ""
+	}
+	bad, _ := errors.AsType[BadCertificate](n.Talos.Err)
+	return bad
+}
+
 // SilentKubelet describes a node that is Silent.
 const SilentKubelet = "its kubelet has stopped reporting"
 
 // WhyUnreachable describes a Talos node that is not APIDUp.
 func (n *Node) WhyUnreachable() string {
+	if bad := n.BadCertificate(); bad != "" {
+		return "its Talos API cannot be used: " + bad.Error()
+	}
 	if n.APIDDown || n.Talos.Err == nil {
 		return "its Talos API does not answer"
 	}

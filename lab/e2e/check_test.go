@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"errors"
+	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/lab/controlplane"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/scenario"
 )
@@ -132,4 +134,54 @@ func TestCheckWithADeadNode(t *testing.T) {
 	l.do(t, scenario.NodeDown.Inject)
 	checkReports(t, options, 1, scenario.NodeDown.Want)
 	l.do(t, scenario.NodeDown.Fix)
+}
+
+// TestCheckWhenTheDeadNodeIsTheWayIn has the first Talos endpoint and the
+// kubeconfig's server on one machine, which hangs.
+func TestCheckWhenTheDeadNodeIsTheWayIn(t *testing.T) {
+	l := borrow(t)
+	l.spent = true
+	options, cp1 := l.Exporter, l.Node("cp1")
+	options.DefaultIntervals = true
+	// It accepts connections, and says nothing.
+	silent, err := net.Listen("tcp", net.JoinHostPort(cp1.Address.String(), "0"))
+	must(t, err)
+	defer silent.Close()
+	options.Kubeconfig, err = l.WriteKubeconfig("dead", "https://"+silent.Addr().String(), controlplane.Exporter)
+	must(t, err)
+	must(t, cp1.PowerOff(t.Context()))
+
+	result := check(t, options, 1, "--output=json")
+	report, err := result.Report()
+	must(t, err)
+	t.Log(result.Took)
+	if !slices.ContainsFunc(report.Findings, func(f finding.Finding) bool {
+		return f.Problem == "apid_down" && f.Node == "cp1" && f.Cause == "node_down"
+	}) {
+		t.Errorf("cp1 is not named as down: %s", result)
+	}
+	for _, entry := range report.Unchecked {
+		if entry.Node != "cp1" && !entry.Skipped {
+			t.Errorf("unchecked: %+v", entry)
+		}
+	}
+	must(t, cp1.PowerOn(t.Context()))
+}
+
+func TestCheckWithQuorumAlreadyLost(t *testing.T) {
+	l := borrow(t)
+	l.spent = true
+	options, lost := l.Exporter, l.ControlPlanes()[1:]
+	options.DefaultIntervals = true
+	for _, n := range lost {
+		must(t, n.PowerOff(t.Context()))
+	}
+	await(t, l.exporter, exporter.Want{Findings: []finding.Labels{{Problem: "etcd_quorum_lost"}}, Allowed: []finding.Labels{{}}, Blind: true})
+
+	text := check(t, options, 1).Stdout
+	_, entry, _ := strings.Cut(text, "(etcd_quorum_lost)")
+	entry, _, _ = strings.Cut(entry, "\nWARNING")
+	if !strings.Contains(entry, "2 of 3 voters") || !strings.Contains(entry, "-n "+lost[0].Address.String()+" service etcd") {
+		t.Errorf("want the dead voters counted, and the fix aimed at one:\n%s", text)
+	}
 }
