@@ -11,6 +11,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/collector/health"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/network"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/node"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/pasted"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/rbac"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/staticpod"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -20,7 +21,7 @@ import (
 var Checks = slices.Concat(etcd.Checks, apiserver.Checks, node.Checks, staticpod.Checks, rbac.Checks, network.Checks, controller.Checks, health.Checks)
 
 // Catalogue lists every problem.
-var Catalogue = check.CatalogueOf(Checks)
+var Catalogue = append(check.CatalogueOf(Checks), pasted.Problems...)
 
 // Collector is a set of checks with a flag of its own.
 type Collector struct {

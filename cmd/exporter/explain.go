@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/explain"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/report"
@@ -17,7 +18,11 @@ func explainFiles(f *flags) (exitCode, error) {
 	}
 	result := report.Result{Findings: explainer.Findings()}
 	if len(result.Findings) == 0 {
-		return exitOK, printResult(f, result, report.TextOptions{Scope: "The input has no failure message that explain recognises."})
+		scope := "The input has no failure message that explain recognises, which does not show that all is well."
+		if lines := explainer.Unrecognised(); len(lines) > 0 {
+			scope += "\nIts most telling lines:\n  " + strings.Join(lines, "\n  ")
+		}
+		return exitOK, printResult(f, result, report.TextOptions{Scope: scope})
 	}
 	return exitFindings, printResult(f, result, report.TextOptions{Scope: "Logs show what happened once; check shows what is wrong now."})
 }

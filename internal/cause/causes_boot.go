@@ -114,20 +114,22 @@ var taskCauses = []finding.CauseEntry{
 		Cause:    VersionUnsupported,
 		Meaning:  "These versions of Talos and Kubernetes do not go together, or the step between two versions is too large.",
 		Steps:    steps(say("Upgrade one minor version at a time, and keep Kubernetes within what each version of Talos supports. This checks a step: talos-health-exporter preflight")),
-		Patterns: []string{`is too (old|new) to (be used with|upgrade to|downgrade to) talos`, `upgrades to version \S+ are not supported`, `unsupported upgrade path`, `is not compatible with talos`},
+		Patterns: []string{`is too (old|new) to (be used with|upgrade to|downgrade to) talos`, `upgrades to version \S+ are not supported`, `unsupported upgrade path`, `is not compatible with talos`, `host version \S+ is too (old|new)`},
 	},
 	{
-		Cause:    BootloaderFailed,
-		Meaning:  "The installer cannot read or write the boot files: the boot partition or the firmware's variable store is full or damaged.",
-		Steps:    steps(showDisks, say("If it is full, use an image with fewer extensions, or install afresh, which makes a larger boot partition. For an error with efivars, clear old boot entries in the firmware.")),
-		Patterns: []string{`failed to (install|probe|detect) bootloader`, `write /boot/\S+ no space left`},
+		Cause:   BootloaderFailed,
+		Meaning: "The installer cannot read or write the boot files: the boot partition or the firmware's variable store is full or damaged.",
+		Steps:   steps(showDisks, say("If it is full, use an image with fewer extensions, or install afresh, which makes a larger boot partition. For an error with efivars, clear old boot entries in the firmware.")),
+		Patterns: []string{
+			`failed to (install|probe|detect) bootloader`, `write /boot/\S+ no space left`, `could not parse boot entry`, `(write|writing|open|remove) /sys/firmware/efi/efivars/\S+ `, `failed to install grub`,
+		},
 	},
 	{
 		Cause:   ConfigInvalid,
 		Meaning: "Talos refuses the machine configuration. A key that it does not know is misspelt, or is from a newer version.",
 		Steps:   steps(say("Correct what the evidence names, check the file with talosctl validate of the version that the node runs, and apply it again.")),
 		Patterns: []string{
-			`unknown keys found during decoding`, `failed to validate (on-disk |embedded )?config`, `configuration validation failed`, `error decoding document`,
+			`unknown keys found during decoding`, `failed to validate (on-disk |embedded )?config`, `configuration validation failed`, `error decoding document`, `code = invalidargument desc = .*(failed to (parse|load|decode) config|yaml: |decode error)`,
 			`failed to load config via .*(yaml|decod|not registered)`, `"v1alpha1": not registered`, `v1alpha1\.config: \d+ errors? occurred`,
 		},
 	},
@@ -179,5 +181,5 @@ var taskCauses = []finding.CauseEntry{
 
 var taskTable = slices.Concat(taskCauses, volumeCauses, []finding.CauseEntry{
 	// One sequence cancels another, as when a machine that still boots is told to reboot.
-	{Cause: finding.Other, Patterns: []string{`\): failed: (\d errors? occurred: \* )?context canceled`}},
+	{Cause: finding.Other, Patterns: []string{`(\): failed:|\d: failed,) (\d errors? occurred: \* )?context canceled`}},
 })

@@ -22,10 +22,22 @@ const (
 	PodSecurityRefused       finding.Cause = "pod_security"
 	KubeletUnreachable       finding.Cause = "kubelet_unreachable"
 	TalosAPIUnreachable      finding.Cause = "apid_unreachable"
+	DiscoveryIncomplete      finding.Cause = "discovery_incomplete"
 	PodAddressDialled        finding.Cause = "pod_network_address"
+	WrongEndpoint            finding.Cause = "wrong_endpoint"
+	OneNodeOnly              finding.Cause = "one_node_only"
+	ServiceNotStarted        finding.Cause = "service_not_started"
+	ManifestConflict         finding.Cause = "manifest_conflict"
+	AlreadyJoined            finding.Cause = "already_joined"
+	NoSchedulableNode        finding.Cause = "no_schedulable_node"
+	ExtensionMissing         finding.Cause = "extension_missing"
 )
 
-const handshakeText = `(authentication handshake failed|unable to connect to the server|server preface|rpc error)`
+const (
+	handshakeText = `(authentication handshake failed|unable to connect to the server|server preface|rpc error)`
+	// talosctlText is how talosctl starts an error.
+	talosctlText = `^ ((bootstrap|healthcheck) error|error (executing|getting|applying|fetching|copying|listing|reading) [a-z ]+): `
+)
 
 var clientCauses = []finding.CauseEntry{
 	{
@@ -57,12 +69,14 @@ var clientCauses = []finding.CauseEntry{
 	},
 	{
 		Cause:   ClientCertificateRefused,
-		Meaning: "The node rejects the client's certificate: the node's clock is wrong, or the certificate has expired or is from another cluster.",
+		Meaning: "The node rejects the client's credentials: the node's clock is wrong, or the certificate has expired or is from another cluster.",
 		Steps: steps(
-			run("See that the talosconfig is of this cluster, and has not expired.", "talosctl config info"),
+			run("See that the talosconfig, or the kubeconfig, is of this cluster and has not expired.", "talosctl config info"),
 			say("If it is sound, read the time on the console of the node. Until NTP answers, a node may be in 1970."),
 		),
-		Patterns: []string{handshakeText + `.*remote error: tls: (bad certificate|unknown certificate)`, `unable to authenticate the request.*unknown authority`},
+		Patterns: []string{
+			handshakeText + `.*remote error: tls: (bad certificate|unknown certificate)`, `unable to authenticate the request.*unknown authority`, `^ error: you must be logged in to the server`,
+		},
 	},
 	withPatterns(clockOrCertificate, handshakeText+`.*`+expiredText),
 	withPatterns(nameMismatch, handshakeText+`.*`+wrongNameText),
@@ -73,7 +87,7 @@ var clientCauses = []finding.CauseEntry{
 			say("If the machine has no configuration yet, add --insecure. After apply-config, wait until it has installed Talos and rebooted."),
 			run("Otherwise see that the talosconfig was made from the same secrets as the machine configuration.", "talosctl config info"),
 		),
-		Patterns: []string{handshakeText + `.*certificate signed by unknown authority`},
+		Patterns: []string{handshakeText + `.*certificate signed by unknown authority`, `none of the public keys .* are pinned`},
 	},
 	{
 		Cause:    RoleDenied,
@@ -88,11 +102,70 @@ var clientCauses = []finding.CauseEntry{
 		Patterns: []string{`no request forwarding`, `only (available|be performed) on (a )?control ?plane`},
 	},
 	{
-		Cause:    ClientNotConfigured,
-		Meaning:  "The client does not know which cluster or node to ask.",
-		Steps:    steps(say("Give talosctl --talosconfig, --endpoints and --nodes, or store them with talosctl config. Get a kubeconfig with talosctl kubeconfig.")),
-		Patterns: []string{`failed to determine endpoints`, `nodes are not set for the command`, `talos config file is empty`, `failed to resolve config(uration)? context`, `server localhost:8080 was refused`},
+		Cause:   ClientNotConfigured,
+		Meaning: "The client does not know which cluster or node to ask.",
+		Steps:   steps(say("Give talosctl --talosconfig, --endpoints and --nodes, or store them with talosctl config. Get a kubeconfig with talosctl kubeconfig.")),
+		Patterns: []string{
+			`failed to determine endpoints`, `nodes are not set for the command`, `talos config file is empty`, `failed to resolve config(uration)? context`, `server localhost:8080 was refused`,
+			`http://localhost:8080/api.*` + refusedText, `context "\S*" is not defined`, `failed to append ca certificate to rootcas`, `(error constructing client|failed to acquire credentials).*(pem|base64|key)`,
+		},
 	},
+	{
+		Cause:    OneNodeOnly,
+		Meaning:  "This command takes one node, and --nodes or the talosconfig gives several.",
+		Steps:    steps(say("Give one control-plane node with --nodes.")),
+		Patterns: []string{`is not supported with multiple nodes`, `requires exactly one node`, `one-2-many proxying is not supported`},
+	},
+	{
+		Cause:    WrongEndpoint,
+		Meaning:  "What answers at the endpoint is not the Talos API: it is another port, or a proxy that does not pass TLS through.",
+		Steps:    steps(run("See the endpoints. Each is a control plane or a TCP load balancer on port 50000, with no https:// and no port 6443.", "talosctl config info")),
+		Patterns: []string{`code = \w+ desc = .*(first record does not look like a tls handshake|http2: frame too large|unexpected http status code received|missing selected alpn)`},
+	},
+	{
+		Cause:    ServiceNotStarted,
+		Meaning:  "The service has not started on this node: it still waits for something, or the node is a worker.",
+		Steps:    steps(run("See what it waits for.", "talosctl -n {address} services")),
+		Patterns: []string{`log "(?P<subject>[\w-]+)" was not registered`},
+	},
+	{
+		Cause:    ManifestConflict,
+		Meaning:  "A manifest changes a field that cannot be changed, or that another manager owns.",
+		Steps:    steps(say("Delete the object in the evidence so that it is made again, or take it out of the manifests of the machine configuration.")),
+		Patterns: []string{`is invalid: .*field is immutable`, `apply failed with \d+ conflicts?: `},
+	},
+	{
+		Cause:    AlreadyJoined,
+		Meaning:  "kubeadm has run on this machine before, and its files or pods are still there.",
+		Steps:    steps(say("If the machine is not meant to stay in that cluster, run kubeadm reset on it, and try again.")),
+		Patterns: []string{`(file|dir)available--\S+ /\S+ (already exists|is not empty)`, `port-(6443|1025[079]|23[78][09])\]: port \d+ is in use`},
+	},
+	{
+		Cause:    BootstrapTokenRefused,
+		Meaning:  "The cluster does not have the token that kubeadm joins with. One lasts a day by default.",
+		Steps:    steps(say("Make a new one on a control plane with kubeadm token create --print-join-command.")),
+		Patterns: []string{`could not find a jws signature in the cluster-info`, `token id "\S+" is invalid for this cluster`},
+	},
+	{
+		Cause:    KernelSettingWrong,
+		Meaning:  "kubeadm needs forwarding and bridge filtering, and this machine has one of them off.",
+		Steps:    steps(say("Load br_netfilter, and set the sysctl in the evidence to 1, in /etc/modules-load.d and /etc/sysctl.d so that it lasts.")),
+		Patterns: []string{`filecontent--proc-sys-\S+ /proc/sys/`},
+	},
+	{
+		Cause:    NoSchedulableNode,
+		Meaning:  "The cluster has only control planes, and they take no workloads.",
+		Steps:    steps(say("Add a worker, or set cluster.allowSchedulingOnControlPlanes. With kubeadm, remove the taint in the evidence.")),
+		Patterns: []string{`nodes are available: \d+ node\(s\) had (untolerated )?taint \{node-role\.kubernetes\.io/(control-plane|master): ?\}(\.|, that the pod didn't tolerate\.| $)`},
+	},
+	{
+		Cause:    ExtensionMissing,
+		Meaning:  "It runs a tool of the host that the node lacks. On Talos, such tools come in system extensions, which an upgrade to the plain installer drops.",
+		Steps:    steps(run("See which {node} has. iSCSI needs iscsi-tools, and Longhorn util-linux-tools too.", "talosctl -n {address} get extensions")),
+		Patterns: []string{`nsenter: (failed to|can't) execute "?(?P<subject>[\w.-]+)"?: no such file`, `make sure you have iscsiadm/open-iscsi installed`},
+	},
+	withPatterns(tokenRefused, `unable to authenticate the request.*(invalid bearer token|token (has expired|is not valid yet))`),
+	withPatterns(etcdUnreachable, `error from server.*etcdserver: (no leader|request timed out|leader changed)`, `\[-\]etcd(-readiness)? failed`),
 	{
 		Cause:    ClientVersionMismatch,
 		Meaning:  "The node does not have the call that this talosctl makes.",
@@ -145,7 +218,7 @@ var clientCauses = []finding.CauseEntry{
 		Steps:    steps(say("If the workload needs those privileges, label its namespace pod-security.kubernetes.io/enforce=privileged.")),
 		Patterns: []string{`is forbidden: violates podsecurity`},
 	},
-	withPatterns(runtimeDown, `rpc error.*dial unix \S*containerd\.sock`),
+	withPatterns(runtimeDown, `rpc error.*dial unix \S*containerd\.sock`, `cri\]: container runtime is not running`),
 	{
 		Cause:    KubeletServingCert,
 		Meaning:  "The kubelet has no serving certificate that its client accepts: nothing has approved its request, or it signs its own.",
@@ -157,6 +230,15 @@ var clientCauses = []finding.CauseEntry{
 		Meaning:  "The API server cannot reach the kubelet: the Node has the wrong address, or TCP port 10250 is blocked.",
 		Steps:    steps(run("See which address each Node has.", "kubectl get nodes -o wide"), say("On Talos, choose it with machine.kubelet.nodeIP.validSubnets.")),
 		Patterns: []string{`error from server.*dial tcp \S+:10250: `},
+	},
+	{
+		Cause:   DiscoveryIncomplete,
+		Meaning: "talosctl health knows of too few nodes: discovery is off or does not list them all, or none was named. The cluster may be sound.",
+		Steps: steps(
+			run("See which members {node} has discovered.", "talosctl -n {address} get members"),
+			say("Let every node reach the discovery service, or name them all with --control-plane-nodes and --worker-nodes, by the addresses that etcd and Kubernetes use."),
+		),
+		Patterns: []string{`expected a response with 0 node`, `unexpected nodes with ips`},
 	},
 	{
 		Cause:   PodAddressDialled,
@@ -174,8 +256,11 @@ var clientCauses = []finding.CauseEntry{
 			say("Read the address on the console of the machine. It can change once a configuration is applied. Do not use the VIP as an endpoint."),
 			run("Try it directly.", "talosctl -e {address} -n {address} version"),
 		),
-		Patterns: []string{`dial tcp \[?(?P<subject>[\w.:-]*\w)\]?:50000: `, `rpc error.*authentication handshake failed: (context deadline|eof)`},
+		Patterns: []string{
+			`dial tcp \[?(?P<subject>[\w.:-]*\w)\]?:50000: `, `rpc error.*authentication handshake failed: (context deadline|eof|read tcp)`,
+			talosctlText + `.*code = unavailable desc = .*error while dialing:? dial tcp [\d[]`,
+		},
 	},
-	withPatterns(dnsLookupFailed, `(unable to connect to the server|name resolver error).*`+lookupText),
+	withPatterns(dnsLookupFailed, `(unable to connect to the server|name resolver error|`+talosctlText+`).*`+lookupText),
 	withPatterns(apiServerUnreachable, `the connection to the server \S+ was refused`, `unable to connect to the server.*`+transportText, `current server api group list.*`+transportText),
 }

@@ -38,6 +38,8 @@ func correctAPIServer(talos, flag string) []finding.Step {
 }
 
 var controlPlaneCauses = []finding.CauseEntry{
+	// Talos fills in this flag from the pod's address, which is the node's.
+	withPatterns(noNodeIP, `invalid argument "" for "--advertise-address" flag`),
 	{
 		Cause:   AdmissionConfigInvalid,
 		Meaning: "kube-apiserver refuses its admission configuration. On Talos, a patch adds to the default lists, so an exemption for kube-system is there twice.",
@@ -92,17 +94,19 @@ var controlPlaneCauses = []finding.CauseEntry{
 		},
 	},
 	withPatterns(etcdNoSpace, `database space exceeded`),
-	{
-		Cause:   EtcdUnreachable,
-		Meaning: "kube-apiserver gets no answer from etcd: the member on its node is down, or the cluster has no quorum.",
-		Steps: steps(
-			run("See why etcd on {node} does not serve.", "talosctl -n {address} service etcd && talosctl -n {address} logs etcd --tail 30"),
-			run("See why etcd on {node} does not serve.", "ssh {address} sudo crictl ps -a --name etcd"),
-		),
-		Patterns:       []string{`error creating storage factory`, `unable to create storage backend`},
-		Transient:      []string{`dial tcp \S+:2379: (connect|i/o)`, `etcdserver: (no leader|request timed out)`},
-		UsualAtStartup: true,
-	},
+	etcdUnreachable,
+}
+
+var etcdUnreachable = finding.CauseEntry{
+	Cause:   EtcdUnreachable,
+	Meaning: "kube-apiserver gets no answer from etcd: the member on its node is down, or the cluster has no quorum.",
+	Steps: steps(
+		run("See why etcd on {node} does not serve.", "talosctl -n {address} service etcd && talosctl -n {address} logs etcd --tail 30"),
+		run("See why etcd on {node} does not serve.", "ssh {address} sudo crictl ps -a --name etcd"),
+	),
+	Patterns:       []string{`error creating storage factory`, `unable to create storage backend`},
+	Transient:      []string{`dial tcp \S+:2379: (connect|i/o)`, `etcdserver: (no leader|request timed out)`},
+	UsualAtStartup: true,
 }
 
 var addonCauses = []finding.CauseEntry{
@@ -204,6 +208,14 @@ var addonCauses = []finding.CauseEntry{
 	},
 }
 
+var tokenRefused = finding.CauseEntry{
+	Cause:          TokenRefused,
+	Meaning:        "The API server does not accept its token: the service account or the signing key has changed, or a clock is wrong.",
+	Steps:          steps(say("Delete the pod, so that it gets a new token. If that is not enough, compare the clocks and the service account keys of the control planes.")),
+	Transient:      []string{credentialText},
+	UsualAtStartup: true,
+}
+
 // apiClientCauses are those of any client of the API server.
 var apiClientCauses = []finding.CauseEntry{
 	apiServerUnreachable,
@@ -214,13 +226,7 @@ var apiClientCauses = []finding.CauseEntry{
 		Transient:      []string{rbacText},
 		UsualAtStartup: true,
 	},
-	{
-		Cause:          TokenRefused,
-		Meaning:        "The API server does not accept its token: the service account or the signing key has changed, or a clock is wrong.",
-		Steps:          steps(say("Delete the pod, so that it gets a new token. If that is not enough, compare the clocks and the service account keys of the control planes.")),
-		Transient:      []string{credentialText},
-		UsualAtStartup: true,
-	},
+	tokenRefused,
 	{
 		Cause:   LeaderElectionLost,
 		Meaning: "It could not renew its lease in time, and exited as it must. The API server or etcd was slow or down.",

@@ -103,6 +103,9 @@ var controllerCauses = []finding.CauseEntry{
 				`failed calling webhook|(may|should) not be (set|empty)|does not match|unknown field|is required|cannot unmarshal|rejected our request)`,
 		},
 	},
+	withPatterns(diskFull, `(write|open|mkdir) /(var|system|etc)/\S+ no space left on device`),
+	withPatterns(ioError, `input/output error`),
+	withPatterns(clockOrCertificate, expiredText),
 	{
 		Cause:   finding.Other,
 		Meaning: "The controller fails with an error that the exporter does not know.",

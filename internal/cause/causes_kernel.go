@@ -25,6 +25,8 @@ const (
 	ISCSIConnectionLost finding.Cause = "iscsi_connection_lost"
 	HungTask            finding.Cause = "hung_task"
 	NICHang             finding.Cause = "nic_hang"
+	BondNoPartner       finding.Cause = "bond_no_partner"
+	FirmwareMissing     finding.Cause = "firmware_missing"
 	ConntrackFull       finding.Cause = "conntrack_full"
 	NeighbourTableFull  finding.Cause = "neighbour_table_full"
 	KernelPanic         finding.Cause = "kernel_panic"
@@ -220,6 +222,18 @@ var nicCauses = []finding.CauseEntry{
 			`netdev watchdog: ` + device + ` \(\S+ transmit queue`, device + `: netdev watchdog: `, device + `: detected (hardware|tx) unit hang`, `detected (hardware|tx) unit hang`,
 			device + `: tx timeout (on queue|detected)`, device + `: tx stall detected`,
 		},
+	},
+	{
+		Cause:     BondNoPartner,
+		Meaning:   "The switch does not answer the bond's LACP, so at most one of its links carries traffic.",
+		Steps:     steps(run("See the state of each link.", "talosctl -n {address} read /proc/net/bonding/{name}"), say("Make those ports one LACP group on the switch, or use the mode active-backup.")),
+		Transient: []string{device + `: warning: no 802\.3ad response from the link partner`},
+	},
+	{
+		Cause:    FirmwareMissing,
+		Meaning:  "A network card cannot start without a firmware file that the image lacks.",
+		Steps:    steps(say("Install the firmware in the evidence. On Talos, boot and install an image with its system extension.")),
+		Patterns: []string{`direct firmware load for (bnx2x?|qed|tigon|netronome|mellanox)/\S+ failed`, `bnx2x?\b.*can't load firmware file`},
 	},
 	{
 		Cause:   ConntrackFull,

@@ -139,7 +139,7 @@ var startCauses = []finding.CauseEntry{
 		Cause:    CPUUnsupported,
 		Meaning:  "The program needs instructions that this CPU, or the CPU model of this virtual machine, lacks.",
 		Steps:    steps(say("Give the virtual machine the CPU type host, or at least x86-64-v2, and start it again.")),
-		Patterns: []string{`cpu does not support x86-64-v`, `can only be run on amd64 processors with`, `sigill: illegal instruction`},
+		Patterns: []string{`cpu does not support x86-64-v`, `can only be run on amd64 processors with`, `sigill: illegal instruction`, `microarchitecture level \d or higher is required`},
 	},
 }
 
@@ -213,6 +213,8 @@ var fileCauses = []finding.CauseEntry{
 		Steps: steps(
 			say("Correct the path in the evidence, or provide the file. On Talos, write it under /var with machine.files, and mount it with extraVolumes or extraMounts."),
 		),
+		// A shell or a loader exits with 127, and systemd with 203, for a program that is not there.
+		Patterns:       []string{`restart forever: task "\S+" failed: exit code 127`, `code=exited, status=203/exec`},
 		Transient:      []string{`(open|stat|exec:?) "?/\S+ no such file or directory`, `executable file not found`, `error while loading shared libraries`},
 		UsualAtStartup: true,
 	},

@@ -171,7 +171,7 @@ var serviceCauses = []finding.CauseEntry{
 		Cause:    MountSourceMissing,
 		Meaning:  "A path that is to be mounted into its container does not exist on the node, or cannot be made.",
 		Steps:    steps(say("Correct the source of the mount in the evidence. On Talos, the kubelet has machine.kubelet.extraMounts, and only paths under /var can be made.")),
-		Patterns: []string{`error mounting "\S+" to rootfs.*(no such file|not a directory)`},
+		Patterns: []string{`error mounting "\S+" to rootfs.*(no such file|not a directory)`, `failed to create runner: mkdir \S+ not a directory`},
 	},
 	{
 		Cause:   ISCSIRecordInvalid,
@@ -187,6 +187,7 @@ var serviceCauses = []finding.CauseEntry{
 		Cause:          NetworkPending,
 		Meaning:        "It waits for the network: the node lacks an address, a route or a host name.",
 		Steps:          steps(run("See what is missing.", "talosctl -n {address} get networkstatus -o yaml"), run("See which links are up.", "talosctl -n {address} get links")),
+		Patterns:       []string{`condition failed: .*resource hostnamestatuses`},
 		Transient:      []string{`^ waiting for (service "\S+" to be "up", |time sync, )*network(,| $)`},
 		UsualAtStartup: true,
 	},
@@ -243,7 +244,7 @@ var serviceTable = slices.Concat(startCauses, serviceCauses, hostCauses, fileCau
 
 var kubeletTable = slices.Concat(kubeletCauses, startCauses, serviceCauses, hostCauses, []finding.CauseEntry{apiServerUnreachable}, fileCauses, noise(
 	// Trouble with a pod is not the kubelet's own.
-	`^ error syncing pod`, ` mirror pod`, `start failed in pod`, `(from|with) (runtime|image) service failed`, `sandbox for pod`, `podsandbox for pod`,
+	`^ error syncing pod`, `^ failed to pull image: `, ` mirror pod`, `start failed in pod`, `(from|with) (runtime|image) service failed`, `sandbox for pod`, `podsandbox for pod`,
 	`(mount|unmount)volume\.`, `orphaned pod`, `couldn't get (secret|configmap)`, `probe (failed|errored)`, `operation for "\{volumename`, `unable to attach or mount volumes`,
 	// Every start has these.
 	`failed to set rlimit`, `nodes? "\S+" not found`, `failed to read data from checkpoint`, `no imagefs label`, `has yet to be successful`, `status check may not have completed`,

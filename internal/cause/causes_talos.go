@@ -21,6 +21,7 @@ const (
 	LinkNotFound          finding.Cause = "link_not_found"
 	RouteConflict         finding.Cause = "route_conflict"
 	GatewayUnreachable    finding.Cause = "gateway_unreachable"
+	PeerAddressOverlap    finding.Cause = "peer_address_overlap"
 )
 
 var talosRules = sync.OnceValue(func() *ruleSet {
@@ -31,7 +32,7 @@ var talosRules = sync.OnceValue(func() *ruleSet {
 		rulesFor(logRule{cause: finding.Other}, `^ controller failed`, `^ machined .* \[/[\w.]+/\w+\] `, ` ok \[/`),
 		pullRules(TaskMessage, failedTask+`.*(pull|installer) image`), pullRules(ImageMessage, pullText...),
 		rulesFor(volume, `^ volume status.*\(volume (?P<subject>\S+)\) \(phase \w+ -> failed`),
-		rulesFor(task, failedTask, `(?P<subject>\w+) failed, rebooting in \d+ minutes`), rulesOf(TaskMessage, taskCauses),
+		rulesFor(task, failedTask, `(?P<subject>\w+) failed, rebooting in \d+ minutes`, `error running phase \d+ in \w+ sequence`), rulesOf(TaskMessage, taskCauses),
 		rulesOf(MemoryMessage, talosOOMCauses), rulesOf(TimeMessage, timeCauses), rulesOf(DiscoveryMessage, discoveryCauses),
 		rulesOf(DNSMessage, dnsCauses), rulesOf(NetworkMessage, networkCauses), rulesOf(EtcdMessage, etcdCauses),
 	)
@@ -115,6 +116,15 @@ var networkCauses = []finding.CauseEntry{
 			say("Correct the name, or select the link by its hardware address. A card that is not listed needs its driver or firmware extension."),
 		),
 		Transient: []string{`^ link not found` + onLink, `no such network interface` + onLink, `no matching network device for defined selector`, `failed to select (an interface|interfaces) for a`},
+	},
+	{
+		Cause:   PeerAddressOverlap,
+		Meaning: "Two KubeSpan peers claim the same address, so one is ignored: a reinstalled machine is still in discovery, or two networks use the same range.",
+		Steps: steps(
+			run("See which members have the address in the evidence.", "talosctl -n {address} get affiliates"),
+			say("An old entry expires after 30 minutes. Otherwise give the machines different addresses."),
+		),
+		Patterns: []string{`^ peer address overlap`},
 	},
 	{
 		Cause:          VIPElectionFailed,

@@ -37,7 +37,9 @@ func (r *Record) readLevel() {
 	switch {
 	case isKlog(text):
 		r.format, r.Level = klogFormat, klogLevels[text[0]]
-		_, r.Text, _ = strings.Cut(text, "] ")
+		r.klogTime = text[1:len("I0102 15:04:05")]
+		r.Caller, r.Text, _ = strings.Cut(text, "] ")
+		r.Caller = r.Caller[strings.LastIndexByte(r.Caller, ' ')+1:]
 	case strings.HasPrefix(text, `{"`):
 		r.format, r.Level, r.Text = jsonFormat, jsonLevel(text), text
 	case strings.HasPrefix(text, "time=") || strings.HasPrefix(text, "level="):

@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -24,6 +25,11 @@ func MatchAny(message string) (Line, bool) {
 	}
 	found.Count = 1
 	return found, true
+}
+
+// IsKubelets reports whether no other service than the kubelet has this cause.
+func IsKubelets(why finding.Cause) bool {
+	return why != RuntimeDown && slices.ContainsFunc(kubeletCauses, func(entry finding.CauseEntry) bool { return entry.Cause == why })
 }
 
 // Entry returns what the line's cause means, and its fix.

@@ -12,23 +12,40 @@ import (
 type program struct {
 	family Family
 	rules  *ruleSet
-	// starts are parts of a line that it logs as it starts.
-	starts []string
 }
 
 var programs = [...]func() *program{
-	EtcdLog:      newProgram(EtcdMessage, etcdTable, `"msg":"Running: "`),
-	KubeletLog:   newProgram(ServiceMessage, kubeletTable, `"Kubelet version"`),
-	ServiceLog:   newProgram(ServiceMessage, serviceTable, `"starting containerd"`, "starting apid with config"),
-	ContainerLog: newProgram(ContainerMessage, containerTable),
+	EtcdLog:      newProgram(EtcdLog, etcdTable),
+	KubeletLog:   newProgram(KubeletLog, kubeletTable),
+	ServiceLog:   newProgram(ServiceLog, serviceTable),
+	ContainerLog: newProgram(ContainerLog, containerTable),
 }
 
-func newProgram(family Family, table []finding.CauseEntry, starts ...string) func() *program {
+func newProgram(log Log, table []finding.CauseEntry) func() *program {
 	return sync.OnceValue(func() *program {
-		rules := rulesOf(family, table)
+		rules := rulesOf(log.Family(), table)
 		firstCause := slices.IndexFunc(rules, func(r logRule) bool { return r.weight != 0 })
-		return &program{family, newRuleSet(slices.Insert(rules, firstCause, pullRules(family, pullText...)...)), starts}
+		return &program{log.Family(), newRuleSet(slices.Insert(rules, firstCause, pullRules(log.Family(), pullText...)...))}
 	})
+}
+
+// Family is that of the causes in a program's log.
+func (l Log) Family() Family {
+	switch l {
+	case EtcdLog:
+		return EtcdMessage
+	case ContainerLog:
+		return ContainerMessage
+	default:
+		return ServiceMessage
+	}
+}
+
+// IsRunStart reports whether a Talos service logs this line as it starts.
+func (r Record) IsRunStart() bool {
+	head := r.Text[:min(len(r.Text), 128)]
+	return r.Level <= InfoLevel && slices.ContainsFunc([]string{`"msg":"Running: "`, `"Kubelet version"`, `"starting containerd"`, "starting apid with"},
+		func(start string) bool { return strings.Contains(head, start) })
 }
 
 // lastWords are what programs log as a mere error just before they exit.
@@ -47,7 +64,7 @@ var lastWords = sync.OnceValue(func() *ruleSet {
 var troubleWords = []string{" error ", " error: ", " failed ", " failed: ", " fatal", " unable to ", " cannot ", " could not ", " invalid "}
 
 func (p *program) read(r Record) Line {
-	if r.Level <= InfoLevel && slices.ContainsFunc(p.starts, func(start string) bool { return strings.Contains(r.Text, start) }) {
+	if r.IsRunStart() {
 		return Line{Family: p.family, Weight: RunStart}
 	}
 	if r.Level == InfoLevel || (r.Level == NoLevel && isDump(r.Text)) {

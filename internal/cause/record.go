@@ -36,14 +36,16 @@ type Record struct {
 	// Node is the prefix of talosctl, or the host in that of journald.
 	Node   string
 	Writer Writer
+	// Program is the one that journald names, and Caller the file that klog does.
+	Program, Caller string
 	// Uptime is the kernel's clock, on a line from the console.
 	Uptime time.Duration
 	Level  Level
 	// Text is what the program wrote, with its fields. It is not redacted.
 	Text string
 	// prefix is all that came before Text.
-	prefix string
-	format format
+	prefix, klogTime string
+	format           format
 }
 
 // ParseRecord splits a line from talosctl, the CRI, journald or the console.
@@ -75,6 +77,23 @@ func (r Record) Time() time.Time {
 	}
 }
 
+// Clock orders the lines of one log even where they have no date.
+func (r Record) Clock() time.Time {
+	if t := r.Time(); !t.IsZero() {
+		return t
+	}
+	if r.Uptime > 0 {
+		return time.Time{}.Add(r.Uptime)
+	}
+	if t, err := time.Parse("0102 15:04:05", r.klogTime); err == nil {
+		return t.AddDate(1, 0, 0)
+	}
+	return time.Time{}
+}
+
+// IsPlain reports whether the line lacks the header or the fields of a log.
+func (r Record) IsPlain() bool { return r.format == plainFormat }
+
 func (r *Record) cutPrefix() bool {
 	text := strings.TrimLeft(r.Text, " \t")
 	word, rest, _ := strings.Cut(text, " ")
@@ -94,7 +113,8 @@ func (r *Record) cutPrefix() bool {
 	case isJournal(text):
 		_, host := cutWord(text[len("Jan 02 "):])
 		r.Node, rest = cutWord(host)
-		if _, rest, _ = strings.Cut(rest, ": "); strings.HasPrefix(host, r.Node+" kernel: ") {
+		r.Program, rest, _ = strings.Cut(rest, ": ")
+		if r.Program, _, _ = strings.Cut(r.Program, "["); r.Program == "kernel" {
 			r.Writer = KernelWriter
 		}
 	case r.Node == "" && isNodePrefix(word, rest):

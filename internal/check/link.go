@@ -133,3 +133,8 @@ func (x index) uncovered() []finding.Finding {
 	}
 	return findings
 }
+
+// Link gives roots to findings that do not come from a run of the checks.
+func (c Catalogue) Link(cluster *state.Cluster, findings []finding.Finding) {
+	indexOf([]*Result{{Findings: findings}}).link(cluster, c)
+}

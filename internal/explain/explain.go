@@ -10,8 +10,6 @@ import (
 	"io"
 	"unicode/utf8"
 
-	"github.com/taloshealthexporter/talos-health-exporter/collector"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/textfile"
 )
 
@@ -33,22 +31,23 @@ var ErrNotText = errors.New("binary data, not text: unpack it first, or save it 
 // It is not safe for concurrent use.
 type Explainer struct {
 	tallies map[tallyKey]*tally
+	gathered
 }
 
 // New returns an Explainer that has read nothing.
 func New() *Explainer { return &Explainer{tallies: map[tallyKey]*tally{}} }
 
-// Read adds the failures in r. The name is only used in errors, and what was
+// Read adds the failures in r. The name may tell whose log it is. What was
 // read before an error is kept.
 func (e *Explainer) Read(name string, r io.Reader) error {
 	var full error
 	var size, invalid, sightings int
-	p := &parser{report: func(s sighting) {
+	p := newParser(name, &e.gathered, func(s sighting) {
 		sightings++
 		if !e.add(s) {
 			full = ErrTooManyFindings
 		}
-	}}
+	})
 	entries := &joiner{emit: p.entry}
 	lines := bufio.NewScanner(textfile.NewReader(r))
 	lines.Buffer(make([]byte, 0, 64<<10), 2*MaxLine)
@@ -68,7 +67,7 @@ func (e *Explainer) Read(name string, r io.Reader) error {
 		}
 	}
 	entries.flush()
-	p.endObject()
+	p.end()
 	for _, err := range []error{lines.Err(), full} {
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", name, err)
@@ -92,31 +91,4 @@ func (e *Explainer) add(s sighting) bool {
 	}
 	t.add(s)
 	return true
-}
-
-// Findings returns one finding for each problem, cause, subject and plugin
-// seen so far, worst first.
-func (e *Explainer) Findings() []finding.Finding {
-	// Only some wordings of a failure name the plugin. Where a single plugin is
-	// named for a cause, the others are taken to be about that one.
-	named := map[tallyKey][]string{}
-	for key := range e.tallies {
-		if plugin := key.plugin; plugin != "" {
-			key.plugin = ""
-			named[key] = append(named[key], plugin)
-		}
-	}
-	findings := make([]finding.Finding, 0, len(e.tallies))
-	for key, t := range e.tallies {
-		if len(named[key]) == 1 {
-			continue
-		}
-		f := t.finding(key)
-		unnamed := tallyKey{key.problem, key.cause, key.subject, ""}
-		if other := e.tallies[unnamed]; other != nil && len(named[unnamed]) == 1 {
-			f = t.with(other).finding(key)
-		}
-		findings = append(findings, f)
-	}
-	return collector.Catalogue.Merge(findings)
 }

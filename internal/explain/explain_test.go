@@ -301,3 +301,33 @@ func TestErrorsWithoutTheirPrefix(t *testing.T) {
 		}
 	}
 }
+
+// A paste has no state, so a link may not count on any.
+func TestLinksNeedNoCluster(t *testing.T) {
+	for _, problem := range collector.Catalogue {
+		for _, link := range problem.Explains {
+			for _, entry := range append(problem.AllCauses(), finding.NoEvidence) {
+				root := finding.Finding{Labels: finding.Labels{Problem: problem.ID, Cause: entry.Cause, Node: "n1", Subject: "a"}}
+				if link.If != nil {
+					link.If(unread(), &root, &finding.Finding{Labels: root.Labels})
+				}
+			}
+		}
+	}
+	findings := explain(t, `192.0.2.4   1111aaaa2222bbbb   NOSPACE
+[talos] controller failed {"controller": "k8s.NodeApplyController", "error": "etcdserver: mvcc: database space exceeded"}`)
+	if len(findings) != 2 || findings[0].Problem != "etcd_alarm" || findings[1].CausedBy != findings[0].ID {
+		t.Errorf("got %+v", findings)
+	}
+}
+
+func TestUnrecognisedErrorsAreQuoted(t *testing.T) {
+	e := New()
+	text := "I0304 12:00:00.000000 1 a.go:1] starting\nE0304 12:00:01.000000 1 a.go:2] the widget broke, password=hunter2\nI0304 12:00:02.000000 1 a.go:3] done\n"
+	if err := e.Read("paste", strings.NewReader(text)); err != nil {
+		t.Fatal(err)
+	}
+	if lines := e.Unrecognised(); len(e.Findings()) > 0 || len(lines) != 1 || !strings.HasPrefix(lines[0], "the widget broke") || strings.Contains(lines[0], "hunter2") {
+		t.Errorf("got %q and %q", lines, summary(e.Findings()))
+	}
+}

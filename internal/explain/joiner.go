@@ -15,11 +15,19 @@ const (
 	maxWrappedBytes            = 32 << 10
 )
 
+// An entry is one line, or several that seem to be one that was wrapped.
+type entry struct {
+	text  []byte
+	marks marks
+	// A terminal wraps inside words and an editor wraps between them, so a
+	// wrapped entry has a second, less likely reading.
+	otherReading []byte
+	lines        [][]byte
+}
+
 // A joiner puts wrapped lines back together into entries.
 type joiner struct {
-	// emit receives an entry. A terminal wraps inside words and an editor wraps
-	// between them, so a wrapped entry has a second, less likely reading.
-	emit func(text []byte, m marks, otherReading []byte)
+	emit func(entry)
 
 	text []byte
 	// lines are those of text, which is empty between entries.
@@ -28,6 +36,7 @@ type joiner struct {
 
 	inBlock bool
 	scratch [2][]byte
+	emitted [][]byte
 }
 
 type span struct{ start, end, width int }
@@ -79,6 +88,13 @@ func asWritten(line []byte) []byte {
 	}
 	if bytes.HasSuffix(line, []byte("  ")) {
 		line = bytes.TrimRight(line, " ")
+	}
+	// Terraform and k9s frame their text.
+	if framed, found := bytes.CutPrefix(line, []byte("│")); found {
+		line = bytes.TrimRight(bytes.TrimPrefix(framed, []byte(" ")), " │")
+	}
+	if len(line) > 2 && line[0] == '`' && line[1] != '`' {
+		line = bytes.TrimRight(line[1:], "`")
 	}
 	for hasPrefix(line, "> ") || hasPrefix(line, ">>") {
 		line = bytes.TrimPrefix(line[1:], []byte(" "))
@@ -166,13 +182,17 @@ func isProse(line []byte) bool {
 }
 
 func (j *joiner) flush() {
+	j.emitted = j.emitted[:0]
+	for _, line := range j.lines {
+		j.emitted = append(j.emitted, j.text[line.start:line.end])
+	}
 	switch len(j.lines) {
 	case 0:
 	case 1:
-		j.emit(j.text, j.marks, nil)
+		j.emit(entry{j.text, j.marks, nil, j.emitted})
 	default:
 		likely, other := j.readings()
-		j.emit(likely, findMarks(likely).with(findMarks(other)), other)
+		j.emit(entry{likely, findMarks(likely).with(findMarks(other)), other, j.emitted})
 	}
 	j.text, j.lines, j.marks = j.text[:0], j.lines[:0], marks{}
 }

@@ -45,11 +45,22 @@ func bareMirrorRefusal(line string) []sighting {
 func mirrorRefusal(line cause.KubeletLine) sighting {
 	s := classified(staticpod.MirrorPodMissing.ID, cause.MirrorMessage, line.Error)
 	s.time, s.node = line.Time, nodeOfMirror(line.Name)
-	s.subject, s.namespace, s.name = line.Name, line.Namespace, line.Name
+	s.subject, s.namespace, s.name = staticPodOf(line.Name), line.Namespace, line.Name
 	if s.cause == cause.PriorityClass && strings.Contains(line.Error, "no PriorityClass with name system-") {
 		s.harmless = usualAtStartup
 	}
 	return s
+}
+
+// staticPodOf is the subject that check gives a mirror pod: its name without the
+// node's, where that can be told.
+func staticPodOf(mirror string) string {
+	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd", "kube-vip"} {
+		if strings.HasPrefix(mirror, name+"-") {
+			return name
+		}
+	}
+	return mirror
 }
 
 // nodeOfMirror cuts the node from the name of a control-plane mirror pod. For

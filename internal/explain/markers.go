@@ -21,6 +21,7 @@ const (
 	etcdTopic
 	rbacTopic
 	eventsTopic
+	noticeTopic
 )
 
 // markers are the phrases that make a line worth parsing, in any case. Each
@@ -110,6 +111,15 @@ var markers = []struct {
 
 	{".rbac.authorization.k8s.io ", rbacTopic},
 	{"kubectl ", rbacTopic},
+
+	{"low on resource: ", noticeTopic},
+	{"had condition: [", noticeTopic},
+	{"to reclaim", noticeTopic},
+	{"garbage collect required", noticeTopic},
+	{"taint {node.", noticeTopic},
+	{"restarting failed container=", noticeTopic},
+	{"currently unable to handle", noticeTopic},
+	{"stale groupversion", noticeTopic},
 
 	{`"involvedobject":`, eventsTopic},
 	{`"regarding":`, eventsTopic},

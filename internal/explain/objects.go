@@ -127,14 +127,18 @@ func (p *parser) endObject() {
 	if line == "" {
 		return
 	}
-	for _, s := range p.message(line, findMarks([]byte(line))) {
+	found := p.message(line, findMarks([]byte(line)))
+	if found == nil {
+		p.line(line)
+	}
+	for _, s := range found {
 		s.time, s.until = cause.FindTime(o.since), cause.FindTime(o.last)
 		switch s.problem {
 		case network.SandboxFailing.ID:
 			s.namespace, s.name, s.node = cmp.Or(o.namespace, s.namespace), cmp.Or(o.pod, s.name), o.node
 		case staticpod.MirrorPodMissing.ID:
 			s.namespace, s.name = cmp.Or(o.namespace, s.namespace), cmp.Or(o.pod, s.name)
-			s.subject, s.node = s.name, nodeOfMirror(s.name)
+			s.subject, s.node = staticPodOf(s.name), nodeOfMirror(s.name)
 		}
 		p.report(s)
 	}

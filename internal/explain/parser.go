@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/staticpod"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
@@ -23,27 +24,100 @@ type parser struct {
 	sandboxes cause.Diagnoser
 	// command is the last kubectl command that was pasted.
 	command []string
+
+	// about is the component that the last command, or the input's name, is about.
+	about component
+	// lead is an error whose reasons follow on lines of their own.
+	lead     cause.Record
+	resource resource
+	services services
+	health   health
+	matches  matches
+	// members are the IDs of etcd's members, by node.
+	members map[string]string
+	// recognised counts the lines that have shown a cause or a state.
+	recognised int
+	// isGuessing is set while lines are read as one that was wrapped.
+	isGuessing bool
+
+	*gathered
 }
 
-func (p *parser) entry(text []byte, m marks, otherReading []byte) {
-	if p.field(text) {
+// gathered is what the parsers of all inputs learn besides sightings.
+type gathered struct {
+	telling     tellingLines
+	limitRanges names
+	// sawStart is set by a sign that a node or a service has just started.
+	sawStart bool
+}
+
+func newParser(name string, all *gathered, report func(sighting)) *parser {
+	return &parser{
+		report: report, gathered: all, about: componentNamed(name), matches: matches{}, members: map[string]string{},
+		services: services{unwell: map[serviceKey]*serviceState{}}, health: health{failing: map[string]string{}},
+	}
+}
+
+// end reports what waited for the end of the input.
+func (p *parser) end() {
+	p.endObject()
+	p.endList()
+	p.reportHealth()
+	p.reportServices()
+}
+
+func (p *parser) entry(e entry) {
+	if p.field(e.text) {
+		p.property(string(e.text[:min(len(e.text), maxRow)]))
 		return
 	}
 	p.endObject()
-	switch {
-	case m.has(eventsTopic):
-		p.compactJSON(string(text))
-	case m.topics == 0:
-		p.described.read(text)
-	default:
-		found := p.read(text, m)
-		if otherReading != nil {
-			found = clearer(found, p.read(otherReading, m))
-		}
-		for _, s := range found {
-			p.report(s)
+	if e.marks.has(eventsTopic) {
+		p.compactJSON(string(e.text))
+		return
+	}
+	var found []sighting
+	if e.marks.topics == 0 {
+		p.described.read(e.text)
+	} else if found = p.read(e.text, e.marks); e.otherReading != nil {
+		found = clearer(found, p.read(e.otherReading, e.marks))
+	}
+	for _, s := range found {
+		p.report(s)
+	}
+	if found == nil && e.marks.has(noticeTopic) && p.notice(cause.ParseRecord(string(e.text))) {
+		return
+	}
+	if found == nil {
+		p.unmarked(e)
+	} else if len(e.lines) == 1 {
+		for piece := range entriesOf(e.text) {
+			if len(piece) < len(e.text) && findMarks(piece).topics == 0 {
+				p.line(string(piece))
+			}
 		}
 	}
+}
+
+// unmarked reads an entry line by line, since most that look wrapped are not,
+// and as a whole only if that shows nothing.
+func (p *parser) unmarked(e entry) {
+	if e.otherReading != nil && (isTeardown(string(e.text)) || isTeardown(string(e.otherReading))) {
+		return
+	}
+	before := p.recognised
+	for _, line := range e.lines {
+		for piece := range entriesOf(line) {
+			p.line(string(piece))
+		}
+	}
+	p.isGuessing = true
+	for _, reading := range [][]byte{e.text, e.otherReading} {
+		if e.otherReading != nil && p.recognised == before && p.lead.Text == "" {
+			p.line(string(reading))
+		}
+	}
+	p.isGuessing = false
 }
 
 // clearer chooses between what two readings of a wrapped entry say. The wrong
@@ -88,6 +162,9 @@ func (p *parser) read(text []byte, m marks) []sighting {
 		for i := range sightings {
 			s := &sightings[i]
 			s.address, s.node = address, cmp.Or(s.node, journalHost(line))
+			if s.problem == staticpod.MirrorPodMissing.ID && s.node != "" {
+				s.subject = strings.TrimSuffix(s.subject, "-"+s.node)
+			}
 			if s.time.IsZero() {
 				s.time = cause.FindTime(line[:min(len(line), 64)])
 			}

@@ -53,8 +53,14 @@ func TestReportedMessages(t *testing.T) {
 		if row.Kind != "benign" {
 			want = []finding.Finding{{Labels: finding.Labels{Problem: problems[row.Kind], Cause: finding.Cause(row.Cause), Subject: row.Subject, Plugin: row.Plugin}}}
 		}
-		if row.Kind == "sandbox" {
+		switch row.Kind {
+		case "sandbox":
 			want[0].Subject = ""
+		case "mirror":
+			// The label is the mirror pod, and check gives the static pod.
+			if len(findings) == 1 && strings.HasPrefix(row.Subject, findings[0].Subject+"-") {
+				want[0].Subject = findings[0].Subject
+			}
 		}
 		if diff := cmp.Diff(diagnoses(want), diagnoses(findings)); diff != "" {
 			t.Errorf("%s\n(-want +got):\n%s", row.Text, diff)
@@ -66,7 +72,7 @@ func TestIncidents(t *testing.T) {
 	const webhook = " x1 subject=topology.webhook.gateway.envoyproxy.io"
 	for name, want := range map[string][]string{
 		ownReports + "after-a-power-cut.txt": {
-			"warning mirror_pod_missing limit_range x1 subject=kube-scheduler-rack2-a node=rack2-a",
+			"warning mirror_pod_missing limit_range x1 subject=kube-scheduler node=rack2-a",
 			"warning sandbox_failing flannel_subnet_env_missing x2 plugin=flannel",
 			"warning webhook_failing service_not_found x1 subject=labels.example.test",
 		},
@@ -82,7 +88,7 @@ func TestIncidents(t *testing.T) {
 			"warning webhook_failing service_not_found" + webhook,
 		},
 		realReports + "incidents/mirror-pod-limitrange.txt": {
-			"warning mirror_pod_missing limit_range x1 subject=kube-apiserver-master1 node=master1 since=2024-03-23T10:11:16",
+			"warning mirror_pod_missing limit_range x2 subject=kube-apiserver node=master1 since=2024-03-23T10:11:16",
 			"warning sandbox_failing flannel_subnet_env_missing x3 plugin=flannel",
 		},
 	} {
@@ -106,6 +112,29 @@ func TestHealthyRecordingsGiveOnlyInfo(t *testing.T) {
 		findings := explain(t, text)
 		if slices.ContainsFunc(findings, func(f finding.Finding) bool { return f.Severity != finding.Info }) {
 			t.Errorf("%s: %q", name, summary(findings))
+		}
+	}
+}
+
+func TestAThreadGivesTheLimitRangeAndTheHealthCheck(t *testing.T) {
+	const own = `discovered nodes: ["192.0.2.4"]
+waiting for all control plane components to be ready: expected number of pods for kube-apiserver to be 1, got 0
+"Failed creating a mirror pod" err="Pod \"kube-apiserver-n1\" is invalid: spec.containers[0].resources.requests: Invalid value: \"512Mi\": must be less than or equal to memory limit of 64Mi" pod="kube-system/kube-apiserver-n1"
+kind: LimitRange
+metadata:
+  name: small
+  namespace: kube-system
+
+discovered nodes: ["192.0.2.4"]
+waiting for all control plane components to be ready: OK
+`
+	texts := map[string]string{"small": own}
+	if text, found := report(t, realReports+"incidents/mirror-pod-limitrange.txt"); found {
+		texts["mem-limit-range"] = text
+	}
+	for name, text := range texts {
+		if f := explain(t, text)[0]; f.Culprit != "LimitRange/kube-system/"+name || !f.Says("expected number of pods") {
+			t.Errorf("got %+v", f)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/network"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/rbac"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 )
@@ -24,6 +25,10 @@ type sighting struct {
 	kind, namespace, name string
 	// harmless, if set, says why a healthy cluster may log this too.
 	harmless string
+	// transient marks what a node may log as it starts, but not for long.
+	transient bool
+	// isSymptom marks a failure with no cause, which folds into one that has.
+	isSymptom bool
 	// note is a sentence of evidence, and text the message itself.
 	note, text string
 	voice      voice
@@ -33,7 +38,9 @@ type sighting struct {
 type origin struct {
 	// until is set by an event that has repeated since time.
 	time, until time.Time
-	node        string
+	// clock is time, or else one that only orders the lines of a log.
+	clock time.Time
+	node  string
 	// address is the prefix that talosctl adds.
 	address string
 }
@@ -68,6 +75,8 @@ const (
 	maxSamples = 3
 	// Cleaning a message is slow, so samples come from the first few only.
 	sampledSightings = 32
+	// clusterStart is how long a new node may wait for its control plane.
+	clusterStart = 10 * time.Minute
 )
 
 // A tally is what is kept of all the sightings behind one finding.
@@ -76,6 +85,11 @@ type tally struct {
 	first, last time.Time
 	target      finding.Target
 	serious     bool
+	hasCause    bool
+	// isOdd is set by a transient failure, which only a start would excuse.
+	isOdd bool
+	// run is how long a transient failure has gone on.
+	run         []cause.Line
 	harmless    string
 	nodes, pods names
 	notes       names
@@ -119,7 +133,14 @@ func (t *tally) add(s sighting) {
 	t.sightings++
 	t.sawAt(s.time)
 	t.sawAt(s.until)
-	t.serious = t.serious || s.harmless == ""
+	t.hasCause = t.hasCause || !s.isSymptom
+	if s.transient && !t.serious {
+		t.run = cause.Keep(t.run, cause.Line{Weight: cause.Transient, First: s.clock, Time: s.clock, Count: 1})
+		run := t.run[0]
+		t.serious = run.Lasting() && (s.harmless == "" || run.Time.Sub(run.First) >= clusterStart)
+		t.isOdd = t.isOdd || s.harmless == ""
+	}
+	t.serious = t.serious || (s.harmless == "" && !s.transient)
 	t.harmless = cmp.Or(t.harmless, s.harmless)
 	t.nodes.add(cmp.Or(s.node, s.address))
 	t.notes.add(s.note)
@@ -163,16 +184,10 @@ func (t *tally) sawAt(when time.Time) {
 }
 
 func (t *tally) sample(text string) {
-	same := func(other string) bool { return strings.HasSuffix(shape(other), shape(text)) }
+	same := func(other string) bool { return strings.HasSuffix(cause.Shape(other), cause.Shape(text)) }
 	if len(t.samples) < maxSamples && !slices.ContainsFunc(t.samples, same) {
 		t.samples = append(t.samples, text)
 	}
-}
-
-// shape is a message without the ids, ports and times that differ in each repeat.
-func shape(text string) string {
-	words := strings.Fields(text)
-	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return strings.ContainsAny(word, "0123456789") }), " ")
 }
 
 // with returns the sum of two tallies, and changes neither.
@@ -183,7 +198,7 @@ func (t *tally) with(other *tally) *tally {
 	}
 	sum.sawAt(other.first)
 	sum.sawAt(other.last)
-	sum.serious = t.serious || other.serious
+	sum.serious, sum.isOdd = t.serious || other.serious, t.isOdd || other.isOdd
 	sum.nodes, sum.pods, sum.notes = t.nodes.with(other.nodes), t.pods.with(other.pods), t.notes.with(other.notes)
 	sum.samples = slices.Clone(t.samples)
 	for _, text := range other.samples {
@@ -192,7 +207,7 @@ func (t *tally) with(other *tally) *tally {
 	return &sum
 }
 
-func (t *tally) finding(key tallyKey) finding.Finding {
+func (t *tally) finding(key tallyKey, sawStart bool) finding.Finding {
 	f := finding.Finding{
 		Labels: finding.Labels{Problem: key.problem, Severity: finding.Warning, Cause: key.cause, Subject: key.subject, Plugin: key.plugin},
 		Count:  t.heard[soleVoice] + slices.Max(t.heard[firstVoice:]),
@@ -203,9 +218,9 @@ func (t *tally) finding(key tallyKey) finding.Finding {
 		f.Fix = t.target.Script(restoreRBAC(t.target)...)
 	}
 	f.Evidence = slices.Concat(t.samples, t.notes.list)
-	if !t.serious {
+	if !t.serious && (sawStart || !t.isOdd) {
 		f.Severity = finding.Info
-		f.Evidence = append(f.Evidence, t.harmless)
+		f.Evidence = append(f.Evidence, cmp.Or(t.harmless, usualAtStartup))
 	}
 	if len(t.pods.list) > 0 {
 		f.Evidence = append(f.Evidence, "Pods: "+t.pods.String())

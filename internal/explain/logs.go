@@ -1,0 +1,174 @@
+package explain
+
+import (
+	"strings"
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+)
+
+// bootTime is how long a healthy node may log failures after it boots.
+const bootTime = 3 * time.Minute
+
+// maxListed bounds an error that lists others on the lines below it.
+const maxListed = 4 << 10
+
+// line takes a line that none of the readers of marked messages has explained.
+func (p *parser) line(text string) {
+	r := cause.ParseRecord(text)
+	if p.lead.Text != "" {
+		item := strings.TrimLeft(r.Text, " \t*")
+		if item == "" || (len(item) < len(r.Text) && len(p.lead.Text) < maxListed) {
+			p.lead.Text += " " + item
+			return
+		}
+		p.endList()
+	}
+	if strings.HasSuffix(r.Text, "occurred:") || strings.HasSuffix(r.Text, ", error:") || strings.HasSuffix(r.Text, "during decoding:") {
+		p.lead = r
+		return
+	}
+	p.record(r)
+}
+
+func (p *parser) endList() {
+	if lead := p.lead; lead.Text != "" {
+		p.lead = cause.Record{}
+		p.record(lead)
+	}
+}
+
+func (p *parser) record(r cause.Record) {
+	if r.Text == "" {
+		return
+	}
+	p.noticeBoot(r)
+	switch {
+	case r.Level == cause.DebugLevel:
+	case r.Writer == cause.TalosWriter || strings.Contains(r.Text, `{"component": "`):
+		p.services.tick(r)
+		if !p.serviceEvent(r) && !p.machineNotice(r) && !p.explained(r, component{}, cause.TalosLog) && !p.explainedByHost(r) {
+			p.unrecognised(r)
+		}
+	case r.Level == cause.InfoLevel:
+	case r.Writer == cause.KernelWriter:
+		if !p.explained(r, component{}, cause.KernelLog) {
+			p.unrecognised(r)
+		}
+	case r.IsPlain() && (p.serviceEvent(r) || p.output(r)):
+		p.recognised++
+	case isTeardown(r.Text), r.IsPlain() && isRemark(r.Text):
+	default:
+		p.programLine(r)
+	}
+}
+
+var bootSigns = []string{"Linux version ", "initialize sequence", "boot sequence: ", "task startAllServices", "(Starting): ", "(Preparing): ", "bootstrap request received", "[initramfs]"}
+
+// noticeBoot looks for signs that the text covers a start, when much fails in passing.
+func (p *parser) noticeBoot(r cause.Record) {
+	if p.sawStart {
+		return
+	}
+	p.sawStart = (r.Uptime > 0 && r.Uptime < bootTime) || (r.Writer != cause.AnyWriter && containsAny(r.Text, bootSigns...)) || r.IsRunStart()
+}
+
+// isRemark tells a person's words about an error from the error.
+func isRemark(text string) bool {
+	return strings.HasSuffix(text, "?") && !strings.Contains(text, "right host or port") || strings.HasPrefix(text, "I ") || strings.HasPrefix(text, "I'") ||
+		(strings.Contains(text, " I ") && !strings.Contains(text, ": "))
+}
+
+func (p *parser) explained(r cause.Record, c component, log cause.Log) bool {
+	line, ok := log.MatchRecord(r)
+	if ok {
+		p.reportLine(r, line, c)
+	}
+	return ok
+}
+
+// explainedByHost reads an error that Talos quotes from the system. Healthy nodes
+// log most kinds as they start, but not these.
+func (p *parser) explainedByHost(r cause.Record) bool {
+	if !containsAny(r.Text, "no space left", "input/output error", "x509: ", "microarchitecture") || strings.Contains(r.Text, " [/") {
+		return false
+	}
+	line, _ := p.matches.of(cause.ContainerLog, r)
+	if line.Weight == 0 || line.Cause == finding.Other {
+		return false
+	}
+	p.reportLine(r, line, component{})
+	return true
+}
+
+// programLine tries the table of the program that seems to have written the
+// line, and then the causes that any text can show.
+func (p *parser) programLine(r cause.Record) {
+	c := writerOf(r, p.about)
+	own, general := p.matches.of(c.log, r)
+	if c.problem == nil && (own.Weight != 0 || general.Weight != 0) {
+		if signed := signedBy(r); signed.problem != nil {
+			c = signed
+			own, general = p.matches.of(c.log, r)
+		}
+	}
+	isNamed := own.Weight != 0 && own.Cause != finding.Other
+	switch {
+	// A program that pulls images for others is not down when a pull fails.
+	case general.Family == cause.ImageMessage && c.log != cause.ContainerLog && !r.IsPlain():
+		if general.Weight = cause.Transient; general.Cause != finding.Other {
+			p.reportLine(r, general, component{})
+		}
+	case isNamed && c.problem != nil && (general.Family != cause.ClientMessage || !r.IsPlain()):
+		p.reportLine(r, own, c)
+	case general.Weight != 0 && (c.problem == nil || general.Family == c.log.Family() || r.IsPlain() || general.Cause == cause.ClientCertificateExpired):
+		if own.Weight == cause.Fatal {
+			general.Weight = cause.Fatal
+		}
+		p.reportLine(r, general, c)
+	// A bare line may be a remark, so the loose patterns count only in a chain of errors.
+	case isNamed && (!r.IsPlain() || own.Weight == cause.Fatal || strings.Contains(r.Text, ": ")), own.Weight == cause.Fatal && c.problem != nil:
+		p.reportLine(r, own, c)
+	case own.Weight != 0 && !p.isGuessing:
+		p.telling.add(own)
+	}
+}
+
+// unrecognised offers a line of Talos or of the kernel as a telling one.
+func (p *parser) unrecognised(r cause.Record) {
+	if !p.isGuessing && containsAny(r.Text, "failed", "Failed", "error", "Error") && !strings.Contains(r.Text, " [/") {
+		p.telling.add(cause.Line{Weight: cause.Unrecognised, Message: r.Message()})
+	}
+}
+
+// matches remembers what messages showed, since a log repeats a few without end.
+type matches map[matchKey][2]cause.Line
+
+type matchKey struct {
+	log     cause.Log
+	level   cause.Level
+	message string
+}
+
+const (
+	maxMatches      = 2048
+	maxMatchedBytes = 2048
+)
+
+// of returns what a record shows as a line of this log, and as any text.
+func (m matches) of(log cause.Log, r cause.Record) (own, general cause.Line) {
+	key := matchKey{log, r.Level, r.Message()}
+	found, known := m[key]
+	if !known {
+		found[0], _ = log.MatchRecord(r)
+		found[1], _ = cause.MatchAny(key.message)
+		if len(m) == maxMatches {
+			clear(m)
+		}
+		if len(r.Text) <= maxMatchedBytes {
+			m[key] = found
+		}
+	}
+	return found[0], found[1]
+}

@@ -1,0 +1,102 @@
+package explain
+
+import (
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/apiserver"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/node"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+)
+
+// A notice is a line that tells of a state which the checks read from an API.
+
+var pressures = map[string]struct {
+	cause finding.Cause
+	signs []string
+}{
+	"DiskPressure": {"disk_pressure", []string{
+		"low on resource: ephemeral-storage", "[DiskPressure]", "reclaim ephemeral-storage", "FreeDiskSpaceFailed", "kubernetes.io/disk-pressure",
+		`resourceName="ephemeral-storage"`, `"resourceName":"ephemeral-storage"`, "garbage collect required amount of images",
+	}},
+	"MemoryPressure": {"memory_pressure", []string{
+		"low on resource: memory", "[MemoryPressure]", "reclaim memory", "kubernetes.io/memory-pressure", `resourceName="memory"`, `"resourceName":"memory"`,
+	}},
+	"PIDPressure": {"pid_pressure", []string{"low on resource: pids", "[PIDPressure]", "kubernetes.io/pid-pressure"}},
+}
+
+func pressure(condition, name string) sighting {
+	return sighting{origin: origin{node: name}, problem: node.NodeUnderPressure.ID, cause: pressures[condition].cause, subject: condition}
+}
+
+// nodeTrouble reads what an eviction or the scheduler says of a node.
+func nodeTrouble(text string) (sighting, bool) {
+	for _, condition := range []string{"DiskPressure", "MemoryPressure", "PIDPressure"} {
+		if containsAny(text, pressures[condition].signs...) {
+			return pressure(condition, ""), true
+		}
+	}
+	return uninitialized(""), strings.Contains(text, "taint {node.cloudprovider.kubernetes.io/uninitialized")
+}
+
+var (
+	backOff     = regexp.MustCompile(`(?i)back-off (\w+) restarting failed container=\S+ pod=([\w.-]+?)_([\w-]+)\(`)
+	unavailable = regexp.MustCompile(`(?:resource list for|server APIs:) ([\w.-]+)/(v\w+): (?:the server is currently unable|stale GroupVersion)`)
+)
+
+// longBackOff is longer than a pod reaches while it waits for a new API server.
+const longBackOff = 160 * time.Second
+
+// notice reads a line of the kubelet or of a client, whatever its level.
+func (p *parser) notice(r cause.Record) bool {
+	s, found := nodeTrouble(r.Text)
+	if match := backOff.FindStringSubmatch(r.Text); match != nil {
+		c := componentOfPod(match[2])
+		if c.problem == nil {
+			return false
+		}
+		c.namespace = match[3]
+		s, found = c.sighting(), true
+		s.cause, s.isSymptom = cause.CrashLoop, true
+		if wait, _ := time.ParseDuration(match[1]); wait < longBackOff {
+			s.harmless = usualAtStartup
+		}
+	} else if match := unavailable.FindStringSubmatch(r.Text); match != nil {
+		name := match[2] + "." + match[1]
+		s, found = sighting{problem: apiserver.APIServiceUnavailable.ID, cause: finding.Unknown, subject: name, name: name, transient: true}, true
+	}
+	if found {
+		s.text = r.Message()
+		p.reportAt(r, s)
+	}
+	return found
+}
+
+// machineNotice reads what Talos logs of its diagnostics and of a small machine.
+func (p *parser) machineNotice(r cause.Record) bool {
+	var s sighting
+	switch text := r.Text; {
+	case strings.HasPrefix(text, "new diagnostic"), strings.HasPrefix(text, "diagnostic still active"):
+		s = diagnostic(text)
+		s.text, _ = cause.JSONString(text, "message")
+		s.transient = true
+	case strings.Contains(text, " is less than recommended"):
+		s = sighting{problem: node.NodeUndersized.ID, cause: finding.Unknown, subject: "disk", text: text}
+		if strings.Contains(text, "memory size") {
+			s.subject = "memory"
+		}
+	default:
+		return false
+	}
+	p.reportAt(r, s)
+	return true
+}
+
+func kubeSpanPeer(name string) sighting {
+	return sighting{problem: "kubespan_peer_down", subject: name}
+}
+func uninitialized(name string) sighting {
+	return sighting{origin: origin{node: name}, problem: node.NodeNotReady.ID, cause: finding.Unknown}
+}
