@@ -73,22 +73,18 @@ func judgeReadiness(c *state.Cluster, r *check.Result) {
 
 // whileDown links to a node that is down all that it takes with it.
 func whileDown(down func(*state.Node) bool) []check.Link {
-	isDown := func(c *state.Cluster, root *finding.Finding) bool {
-		n := c.Node(root.Node)
-		return n != nil && down(n)
-	}
 	return []check.Link{{
 		Effects: []finding.Problem{
 			"node_in_maintenance", "node_under_pressure", "kubelet_csr_pending", "apiserver_down", "etcd_member_unhealthy",
 			"static_pod_not_running", "mirror_pod_missing", "cni_agent_down", "sandbox_failing", "addon_not_ready",
 		},
-		If: func(c *state.Cluster, root, _ *finding.Finding) bool { return isDown(c, root) },
+		If: func(c *state.Cluster, root, _ *finding.Finding) bool { return down(c.Node(root.Node)) },
 	}, {
 		// An endpoint that is simply the address of that node.
 		Effects: []finding.Problem{"cluster_endpoint_down"}, Anywhere: true,
 		If: func(c *state.Cluster, root, effect *finding.Finding) bool {
 			host, _, _ := net.SplitHostPort(effect.Subject)
-			return isDown(c, root) && host == c.Node(root.Node).Address()
+			return down(c.Node(root.Node)) && host == c.Node(root.Node).Address()
 		},
 	}}
 }

@@ -305,13 +305,16 @@ func TestErrorsWithoutTheirPrefix(t *testing.T) {
 // A paste has no state, so a link may not count on any.
 func TestLinksNeedNoCluster(t *testing.T) {
 	for _, problem := range collector.Catalogue {
-		for _, link := range problem.Explains {
-			for _, entry := range append(problem.AllCauses(), finding.NoEvidence) {
-				root := finding.Finding{Labels: finding.Labels{Problem: problem.ID, Cause: entry.Cause, Node: "n1", Subject: "a"}}
-				if link.If != nil {
-					link.If(unread(), &root, &finding.Finding{Labels: root.Labels})
+		for _, entry := range append(problem.AllCauses(), finding.NoEvidence) {
+			findings := []finding.Finding{{Labels: finding.Labels{Problem: problem.ID, Cause: entry.Cause, Subject: "a"}}}
+			for _, l := range problem.Explains {
+				for _, effect := range l.Effects {
+					for _, why := range append([]finding.Cause{finding.Unknown}, l.Causes...) {
+						findings = append(findings, finding.Finding{Labels: finding.Labels{Problem: effect, Cause: why, Subject: "b"}})
+					}
 				}
 			}
+			link(findings)
 		}
 	}
 	findings := explain(t, `192.0.2.4   1111aaaa2222bbbb   NOSPACE

@@ -61,10 +61,14 @@ func rank(f finding.Finding) int {
 	return cause.Line{Family: collector.Catalogue.Find(f.Problem).Family, Cause: f.Cause}.Rank()
 }
 
-// link applies the links of the checks to a cluster of which nothing is known,
-// so only those hold that the findings prove by themselves.
+// link applies the links of the checks to a cluster of which only the nodes'
+// names are known, so only those hold that the findings prove by themselves.
 func link(findings []finding.Finding) {
-	collector.Catalogue.Link(unread(), findings)
+	talos := &state.Talos{}
+	for _, f := range findings {
+		talos.Nodes = append(talos.Nodes, &state.TalosNode{Name: f.Node})
+	}
+	collector.Catalogue.Link(state.Join(time.Time{}, &state.Kubernetes{}, talos, &config.Config{}), findings)
 	for i := range findings {
 		// What a healthy cluster logs too explains nothing.
 		if f := &findings[i]; f.Root != nil && f.Root.Severity == finding.Info {
@@ -125,8 +129,4 @@ func (e *Explainer) blameLimitRange(f *finding.Finding, pod finding.Target) {
 	case finding.Unknown:
 		f.Evidence = append(f.Evidence, "The text shows "+inNamespace[0]+", which may refuse the mirror pod. The kubelet's log tells.")
 	}
-}
-
-func unread() *state.Cluster {
-	return state.Join(time.Time{}, &state.Kubernetes{}, &state.Talos{}, &config.Config{})
 }
