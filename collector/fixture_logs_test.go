@@ -15,7 +15,8 @@ type nodeLog struct {
 	log  state.Log
 }
 
-// log adds lines to a node's log, for any check that asks for it.
+// log adds lines to a node's log, for any check that asks for it. With no
+// node, it is one that Kubernetes gives.
 func (w *world) log(node string, log state.Log, lines ...string) {
 	if w.logs == nil {
 		w.logs = map[nodeLog]string{}
@@ -37,6 +38,10 @@ func (w *world) readLogs() {
 	}
 	for range 2 {
 		for _, r := range check.Run(w.cluster(), Checks).Results {
+			for _, request := range r.PodLogs {
+				kept, err := logs.Scan(strings.NewReader(texts[nodeLog{"", request.Log}]), now, request.Query)
+				w.kube.PodLogs = state.Logs{request: state.Outcome(kept[request.Query], err)}
+			}
 			for node, requests := range r.Logs {
 				for _, request := range requests {
 					kept, err := logs.Scan(strings.NewReader(texts[nodeLog{node, request.Log}]), now, request.Query)

@@ -107,7 +107,7 @@ properties:
   topologySpreadConstraints: *objects
   podSecurityContext: *object
   securityContext: *object
-  rbac: {properties: {create: *switch}}
+  rbac: {properties: {create: *switch, podLogs: *switch}}
   serviceAccount:
     properties: {create: *switch, name: *text, annotations: *labels}
   service:

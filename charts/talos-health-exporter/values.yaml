@@ -146,6 +146,8 @@ securityContext:
 
 rbac:
   create: true
+  # Without Talos, say why a control-plane pod or an add-on crashes. It permits reading the log of any pod in kube-system.
+  podLogs: false
 serviceAccount:
   create: true
   name: ""

@@ -15,7 +15,7 @@ import (
 var instanceCheck = &check.Check{
 	Collector: "apiserver",
 	Needs:     []state.Input{state.APIServers},
-	Uses:      []state.Input{state.Nodes},
+	Uses:      []state.Input{state.Nodes, state.StaticPods, state.MirrorPods, state.Services, state.Kubeadm},
 	Gauges:    []*metric.Desc{apiServerUp, apiServerReady, apiServerCheckFailing},
 	Problems:  []*check.Problem{APIServerDown, APIServerNotReady},
 	Judge:     judgeInstances,
@@ -63,6 +63,7 @@ var APIServerNotReady = &check.Problem{
 			{"Read the log of the latest etcd container on {node}.", "ssh {address} 'sudo crictl logs --tail 50 $(sudo crictl ps -aq --latest --name etcd)'"},
 		},
 	}},
+	Family: cause.ContainerMessage, Only: cause.OfRunningAPIServer,
 	Explains: []check.Link{noneReady},
 }
 
@@ -117,8 +118,23 @@ func judgeAPIServer(c *state.Cluster, r *check.Result, probe state.Probe, severi
 				about.Cause = etcdCheckFailing
 			}
 		}
-		r.Report(APIServerNotReady, about, target, probe.Since, describeUnready(probe))
+		run := running.State{Cause: about.Cause}
+		if about.Cause == "" && n != nil {
+			run = followAPIServer(c, r, n)
+		}
+		about.Cause = run.Cause
+		r.Report(APIServerNotReady, about, target, probe.Since, describeUnready(probe), run.Logged)
 	}
+}
+
+// followAPIServer reads the log of one that runs. Its pod may well be ready.
+func followAPIServer(c *state.Cluster, r *check.Result, n *state.Node) running.State {
+	for _, pod := range c.StaticPodsOf(n) {
+		if run, _ := running.StaticPod(pod); run.OK && pod.Core() && pod.Name == state.KubeAPIServer {
+			return running.FollowStaticPod(c, r, pod, running.State{})
+		}
+	}
+	return running.State{}
 }
 
 func allReady(instances []state.Probe) bool {

@@ -3,6 +3,7 @@ package controller
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -27,7 +28,7 @@ var ManifestNotApplied = &check.Problem{
 	Title:  "A Talos manifest was never applied",
 	Impact: "Its objects are not in the cluster, although the machine is ready.",
 	Steps:  readFailingController,
-	Family: cause.ControllerMessage,
+	Family: cause.ControllerMessage, Only: cause.OfManifests,
 }
 
 var readFailingController = []finding.Step{
@@ -55,22 +56,38 @@ func reportPending(c *state.Cluster, r *check.Result, n *state.Node) {
 		return
 	}
 	why, evidence := finding.Unknown, []string{"Talos has rendered it, and does not list it as applied"}
-	// Talos records only a whole pass, so before the first it cannot say which
-	// manifest is at fault.
-	if !slices.ContainsFunc(manifests, func(manifest state.Manifest) bool { return manifest.Applied }) {
+	var blamed []state.Manifest
+	for _, failure := range n.Talos.Controllers.Current() {
+		if failure.Controller == cause.ManifestApplyController {
+			why, evidence, blamed = failure.Cause, append(evidence, failure.Message), namedIn(failure.Message, pending)
+		}
+	}
+	// Talos records only a whole pass, so one bad manifest leaves all new ones unlisted.
+	switch {
+	case len(blamed) > 0 && why == cause.ManifestInvalid:
+		if others := len(pending) - len(blamed); others > 0 {
+			evidence = append(evidence, fmt.Sprintf("other manifests that are not listed as applied until it is: %d", others))
+		}
+		pending = blamed
+	case !slices.ContainsFunc(manifests, func(manifest state.Manifest) bool { return manifest.Applied }):
 		evidence[0] = fmt.Sprintf("Talos has not finished one pass over its %d manifests since it booted", len(manifests))
 		pending = []state.Manifest{{ID: "all", Created: pending[0].Created}}
-	}
-	if n.Talos.Controllers.Fresh() {
-		for _, failure := range n.Talos.Controllers.Data {
-			if failure.Controller == cause.ManifestApplyController {
-				why, evidence = failure.Cause, append(evidence, failure.Message)
-			}
-		}
 	}
 	for _, manifest := range pending {
 		r.Set(manifestNotApplied, 1, n.Name, manifest.ID)
 		r.Report(ManifestNotApplied, finding.Labels{Cause: why, Node: n.Name, Subject: manifest.ID},
 			n.TargetObject("", cause.ManifestApplyController), manifest.Created, evidence...)
 	}
+}
+
+// namedIn returns the manifests with an object that an error names, as
+// Kind/name with or without a namespace between, or by its kind alone.
+func namedIn(message string, manifests []state.Manifest) []state.Manifest {
+	words := strings.FieldsFunc(strings.ReplaceAll(message, ": ", " "), func(r rune) bool { return strings.ContainsRune(` ",()`, r) })
+	names := func(object state.ObjectName) bool {
+		return strings.Contains(message, `no matches for kind "`+object.Kind+`"`) || slices.ContainsFunc(words, func(word string) bool {
+			return strings.Contains("/"+word, "/"+object.Kind+"/") && strings.HasSuffix(word, "/"+object.Name)
+		})
+	}
+	return slices.DeleteFunc(slices.Clone(manifests), func(manifest state.Manifest) bool { return !slices.ContainsFunc(manifest.Contents, names) })
 }

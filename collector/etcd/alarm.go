@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -35,10 +36,7 @@ var EtcdAlarm = &check.Problem{
 		{
 			Cause:   cause.EtcdNoSpace,
 			Meaning: "The database outgrew its quota. The alarm stays until it is disarmed, even once there is room.",
-			Steps: []finding.Step{
-				readEtcdStatus, defragment, raiseQuota,
-				{"Disarm the alarm. It returns if any member is still over its quota.", "talosctl -n {address} etcd alarm disarm"},
-			},
+			Steps:   []finding.Step{readEtcdStatus, defragment, {Say: "Do the same for every other member that is over the quota."}, raiseQuota, disarm},
 		},
 		{
 			Cause:   etcdCorrupt,
@@ -68,6 +66,7 @@ var (
 		"Defragment the member on {node}. It blocks meanwhile, so do one member at a time, the leader last.",
 		"talosctl -n {address} etcd defrag",
 	}
+	disarm     = finding.Step{"Disarm the alarm, once. It returns if any member is still over its quota.", "talosctl -n {address} etcd alarm disarm"}
 	raiseQuota = finding.Step{Say: "If the size in use is itself near the quota, raise quota-backend-bytes under cluster.etcd.extraArgs, to 8 GiB at most, and reboot the control-plane nodes one by one."}
 	// FindCorruptMember is the fix for a CORRUPT alarm that points to no node.
 	FindCorruptMember = []finding.Step{
@@ -99,6 +98,38 @@ func judgeAlarms(c *state.Cluster, r *check.Result) {
 			reportStrayAlarm(c, r, alarm)
 		}
 	}
+	for i, f := range r.Findings {
+		if f.Cause == cause.EtcdNoSpace {
+			r.Findings[i].Fix = cmp.Or(etcd.freeSpace(c, alarms), f.Fix)
+		}
+	}
+}
+
+// freeSpace is the fix for NOSPACE. Often only one member has raised it, and any
+// other that is left full raises it again.
+func (s Members) freeSpace(c *state.Cluster, alarms map[state.EtcdAlarm]bool) string {
+	var (
+		followers, leader []string
+		last              finding.Target
+	)
+	for _, seat := range s.Seats {
+		if seat.status == nil {
+			continue
+		}
+		limit := float64(seat.Node.Talos.Etcd.QuotaBytes) * c.Config.Thresholds.EtcdSpaceRatio
+		if float64(seat.status.SizeBytes) < limit && !alarms[state.EtcdAlarm{MemberID: seat.status.MemberID, Name: "NOSPACE"}] {
+			continue
+		}
+		if last = seat.Node.Target(); seat.status.Leader == seat.status.MemberID {
+			leader = append(leader, last.Script(defragment))
+		} else {
+			followers = append(followers, last.Script(defragment))
+		}
+	}
+	if last.Node == "" {
+		return ""
+	}
+	return strings.Join(slices.Concat([]string{last.Script(readEtcdStatus)}, followers, leader, []string{last.Script(raiseQuota, disarm)}), "\n")
 }
 
 func judgeMemberAlarms(c *state.Cluster, r *check.Result, seat *Seat, raised map[state.EtcdAlarm]bool) {

@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -26,16 +27,19 @@ var EtcdLearner = &check.Problem{
 		readEtcdStatus, readEtcdLog,
 		{Say: "A raft index that stands still means that the leader cannot reach {node} on TCP port 2380. Talos stops trying after ten minutes, so reboot the node once that is fixed."},
 	},
+	Family: cause.EtcdMessage,
 }
 
 func judgeLearners(c *state.Cluster, r *check.Result) {
-	for _, seat := range Join(c).judged() {
+	etcd := Join(c)
+	for _, seat := range etcd.judged() {
 		n, id := seat.Node, seat.id()
 		if id != "" {
 			r.SetBool(etcdMemberLearner, seat.learner(), n.Name, id)
 		}
 		if seat.learner() {
-			r.Report(EtcdLearner, finding.Labels{Node: n.Name, Subject: id}, etcdTarget(c, n, id), check.NoStart, "member "+id+" has not been promoted")
+			why := etcd.follow(c, r, seat)
+			r.Report(EtcdLearner, finding.Labels{Cause: shown(why), Node: n.Name, Subject: id}, etcdTarget(c, n, id), check.NoStart, "member "+id+" has not been promoted", why.Logged)
 		}
 	}
 }

@@ -50,6 +50,7 @@ var EtcdMemberUnhealthy = &check.Problem{
 			{Say: "On a new cluster, run talosctl bootstrap once, on one node. On one that has lost its data, add --recover-from with a snapshot."},
 		}},
 	},
+	Family:   cause.EtcdMessage,
 	Explains: []check.Link{withoutEtcd(false), {Effects: []finding.Problem{"etcd_writes_failing"}}},
 }
 
@@ -72,10 +73,10 @@ func judgeMembers(c *state.Cluster, r *check.Result) {
 		if health.OK || byQuorum || etcd.lacks(seat) || seat.learner() {
 			continue
 		}
-		if etcd.awaitsBootstrap() {
-			health.Cause = notBootstrapped
+		if health = etcd.follow(c, r, seat); etcd.awaitsBootstrap() && health.Line.Family != cause.ImageMessage {
+			health.Cause, health.Logged = notBootstrapped, ""
 		}
-		r.Report(EtcdMemberUnhealthy, finding.Labels{Cause: health.Cause, Node: n.Name, Subject: id}, etcdTarget(c, n, id), health.Since, health.Evidence)
+		r.Report(EtcdMemberUnhealthy, finding.Labels{Cause: health.Cause, Node: n.Name, Subject: id}, etcdTarget(c, n, id), health.Since, health.Evidence, health.Logged)
 	}
 }
 

@@ -44,6 +44,7 @@ var EtcdQuorumLost = &check.Problem{
 			{Say: "Reset no node and remove no member meanwhile. Only if they are gone for good, recover from a snapshot with talosctl bootstrap --recover-from."},
 		},
 	}},
+	Family: cause.EtcdMessage, Only: cause.OfLeaderlessEtcd,
 	Explains: []check.Link{
 		{Effects: []finding.Problem{"lease_not_renewed", "lease_flapping", "etcd_writes_failing", "etcd_slow", "cluster_endpoint_down"}, Anywhere: true},
 		withoutEtcd(true),
@@ -109,6 +110,11 @@ func judgeQuorum(c *state.Cluster, r *check.Result) {
 	}
 	if i := slices.IndexFunc(down, func(t finding.Target) bool { return t.Address != "" }); i >= 0 {
 		target = down[i]
+	}
+	if why == finding.Unknown {
+		if seat, apart := etcd.whyApart(c, r); seat != nil {
+			why, target, evidence = apart.Cause, etcdTarget(c, seat.Node, ""), append(evidence, seat.Node.Name+": "+apart.Logged)
+		}
 	}
 	r.Report(EtcdQuorumLost, finding.Labels{Severity: finding.Critical, Cause: why, Subject: state.EtcdService}, target, check.NoStart, evidence...)
 }

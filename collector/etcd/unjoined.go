@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -26,6 +27,7 @@ var EtcdNodeWithoutMember = &check.Problem{
 		readEtcdService,
 		{"A learner or a dead member in this list keeps new ones from joining.", "talosctl -n {peer} etcd members"},
 	},
+	Family:   cause.EtcdMessage,
 	Explains: []check.Link{withoutEtcd(false)},
 }
 
@@ -34,7 +36,9 @@ func judgeUnjoined(c *state.Cluster, r *check.Result) {
 	for _, seat := range etcd.judged() {
 		if n := seat.Node; etcd.lacks(seat) {
 			r.Set(etcdNodeWithoutMember, 1, n.Name)
-			r.Report(EtcdNodeWithoutMember, finding.Labels{Node: n.Name, Subject: state.EtcdService}, etcdTarget(c, n, ""), seat.Health.Since, "its etcd service is "+seat.Health.Evidence)
+			why := etcd.follow(c, r, seat)
+			r.Report(EtcdNodeWithoutMember, finding.Labels{Cause: shown(why), Node: n.Name, Subject: state.EtcdService}, etcdTarget(c, n, ""), why.Since,
+				"its etcd service is "+why.Evidence, why.Logged)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -36,8 +37,16 @@ var AddonNotReady = &check.Problem{
 	},
 	Causes: []finding.CauseEntry{
 		{Cause: podAbsent, Meaning: "It has fewer pods than it should.", Steps: describeWorkload},
-		running.CrashLoop, running.ImagePull, running.NotReady,
+		running.CrashLoop, running.ImagePull, running.NotReady, running.Unschedulable,
 	},
+	Family: cause.ContainerMessage, Only: cause.OfAddons,
+	Explains: []check.Link{{
+		// Port 443 is that of the Service, which kube-proxy leads to the API servers.
+		Effects: []finding.Problem{"cni_agent_down", "addon_not_ready"}, Causes: []finding.Cause{cause.APIServerUnreachable},
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return root.Subject == string(state.KubeProxy) && effect.Subject != root.Subject && effect.Says(":443")
+		},
+	}},
 }
 
 func judgeAddons(c *state.Cluster, r *check.Result) {
@@ -55,9 +64,12 @@ func judgeAddons(c *state.Cluster, r *check.Result) {
 			} else if cover == nil {
 				continue
 			}
-			why := running.Pod(pod.Health)
+			why := running.FollowAddon(c, r, pod)
+			if pod.Addon == state.KubeProxy && why.Explained() && elsewhere && c.Node(pod.Node).CNINotInitialized() {
+				cover = nil // It needs no CNI, and the CNI may need it.
+			}
 			r.Report(AddonNotReady, finding.Labels{Severity: severity, Cause: why.Cause, Node: pod.Node, Subject: string(addon)},
-				workloadTarget(c.Node(pod.Node), pods.workload), why.Since, pod.Namespace+"/"+pod.Name+": "+why.Evidence).CoveredBy(cover...)
+				workloadTarget(c.Node(pod.Node), pods.workload), why.Since, why.Evidence, why.Logged).CoveredBy(cover...)
 		}
 		if absent := pods.Desired - pods.Ready - len(pods.Unready); absent > 0 {
 			failing += absent

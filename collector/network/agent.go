@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -10,6 +11,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/admission"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -19,6 +22,7 @@ import (
 var agentCheck = &check.Check{
 	Collector: "cni",
 	Needs:     []state.Input{state.Nodes, state.Workloads, state.AddonPods},
+	Uses:      []state.Input{state.Policies, state.Manifests},
 	Gauges:    []*metric.Desc{cniAgentReady},
 	Problems:  []*check.Problem{CNIAgentDown},
 	Judge:     judgeAgents,
@@ -36,7 +40,11 @@ var CNIAgentDown = &check.Problem{
 	Causes: []finding.CauseEntry{
 		{Cause: podAbsent, Meaning: "Its DaemonSet has no pod on the node.", Steps: describeWorkload},
 		running.CrashLoop, running.ImagePull, running.NotReady,
+		{Cause: cause.PodSecurity, Meaning: "Its DaemonSet can make no pods: an agent needs the host's network, and its namespace enforces a Pod Security level that forbids that.", Steps: []finding.Step{
+			{Say: "Let the namespace have privileged pods.", Run: "kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=privileged --overwrite"},
+		}},
 	},
+	Family: cause.ContainerMessage, Only: cause.OfAddons,
 	Explains: []check.Link{{
 		// A sandbox failure names the agent as its culprit where it can be that of the agent.
 		Effects: []finding.Problem{"sandbox_failing"},
@@ -61,13 +69,42 @@ var (
 
 func judgeAgents(c *state.Cluster, r *check.Result) {
 	for _, a := range agentsOf(c) {
-		if !a.node.Ready() {
+		if a.node.Ready() {
+			r.SetBool(cniAgentReady, a.OK, a.node.Name, string(a.workload.Addon))
+		}
+		if a.OK {
 			continue
 		}
-		if r.SetBool(cniAgentReady, a.OK, a.node.Name, string(a.workload.Addon)); !a.OK {
-			r.Report(CNIAgentDown, finding.Labels{Cause: a.Cause, Node: a.node.Name, Subject: string(a.workload.Addon)}, workloadTarget(a.node, a.workload), a.Since, a.Evidence)
+		if a.pod != nil {
+			a.State = running.FollowAddon(c, r, a.pod)
+		} else if level := enforcedOn(c, a.workload); level != "" {
+			a.Cause, a.Logged = cause.PodSecurity, "namespace "+a.workload.Namespace+" enforces Pod Security "+level
+		}
+		// A node that waits for its CNI has a finding already, which lacks only the reason.
+		if a.node.Ready() || a.Explained() || a.Cause == cause.PodSecurity {
+			r.Report(CNIAgentDown, finding.Labels{Cause: a.Cause, Node: a.node.Name, Subject: string(a.workload.Addon)}, workloadTarget(a.node, a.workload), a.Since, a.Evidence, a.Logged)
 		}
 	}
+}
+
+// enforcedOn returns the level of Pod Security that refuses the DaemonSet's pods, if one does.
+func enforcedOn(c *state.Cluster, workload *state.Workload) string {
+	namespaces := c.Kube.Policies.Current().Namespaces
+	i := slices.IndexFunc(namespaces, func(namespace *corev1.Namespace) bool { return namespace.Name == workload.Namespace })
+	if i < 0 || workload.Placement == nil || !workload.Placement.HostNetwork {
+		return ""
+	}
+	defaults := &admission.PodSecurityDefaults{ExemptNamespaces: []string{metav1.NamespaceSystem}}
+	for _, n := range c.ControlPlanes {
+		if bootstrap := n.Bootstrap(); bootstrap != nil {
+			defaults = cmp.Or(bootstrap.PodSecurity, defaults)
+		}
+	}
+	level := cmp.Or(namespaces[i].Labels["pod-security.kubernetes.io/enforce"], defaults.Enforce)
+	if level == "privileged" || slices.Contains(defaults.ExemptNamespaces, workload.Namespace) {
+		return ""
+	}
+	return level
 }
 
 // agent is a CNI's pod on one node, or the lack of it.
@@ -75,6 +112,7 @@ type agent struct {
 	running.State
 	node     *state.Node
 	workload *state.Workload
+	pod      *state.AddonPod
 }
 
 // agentsOf returns the agents of Ready nodes, and of those that wait for their CNI.
@@ -96,7 +134,7 @@ func agentsOf(c *state.Cluster) []agent {
 				continue
 			}
 			if workload, run := agentOn(n, workloads, pods[n.Name]); workload != nil {
-				agents = append(agents, agent{run, n, workload})
+				agents = append(agents, agent{run, n, workload, pods[n.Name]})
 			}
 		}
 	}

@@ -40,7 +40,8 @@ var DiagnosticRaised = &check.Problem{
 var approveServingCSRs = []finding.Step{
 	{"List the requests.", "kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving"},
 	{Say: "Check that the pending one from {node} asks only for its own names, then pass it to kubectl certificate approve."},
-	{Say: "Requests recur at each renewal, so install an approver, or turn off serving-certificate rotation."},
+	{"Requests recur at each renewal. If an approver runs, its log says why it passes them over. An old one wants a key usage that kubelets no longer ask for.", "kubectl get pods -A | grep approver"},
+	{Say: "If none does, install one, or turn off serving-certificate rotation."},
 }
 
 func judgeDiagnostics(c *state.Cluster, r *check.Result) {

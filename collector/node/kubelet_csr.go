@@ -26,7 +26,7 @@ var KubeletCSRPending = &check.Problem{
 	Title:  "A kubelet's serving certificate is not approved",
 	Impact: "Logs, exec and resource metrics fail on that node, now or when its last certificate expires.",
 	Steps:  approveServingCSRs,
-	Causes: []finding.CauseEntry{{Cause: cause.KubeletServingCert, Meaning: "Serving-certificate rotation is on, and nothing approves the requests."}},
+	Causes: []finding.CauseEntry{{Cause: cause.KubeletServingCert, Meaning: "Serving-certificate rotation is on, and nothing approves the requests: there is no approver, or it turns them down."}},
 }
 
 const (

@@ -3,6 +3,7 @@ package node
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -26,11 +27,21 @@ var (
 	machineConditionUnmet = metric.Gauge("machine_condition_unmet", "1, only while a condition for the machine's readiness is unmet: time, network, services, staticPods or nodeReady.", "node", "condition")
 )
 
+const nodeStatusMissing finding.Cause = "node_status_missing"
+
 var MachineNotReady = &check.Problem{
 	ID:     "machine_not_ready",
 	Title:  "A machine is not ready",
 	Impact: "Talos holds back whatever waits for the unmet condition.",
 	Steps:  []finding.Step{readMachineStatus, {"Read its recent messages.", "talosctl -n {address} dmesg | tail -n 50"}},
+	Causes: []finding.CauseEntry{{
+		Cause:   nodeStatusMissing,
+		Meaning: "Talos has no status of its own Node, which is Ready. It still watches a name that the machine had for a moment while it booted.",
+		Steps: []finding.Step{
+			{Say: "Compare the name of {node} with the status that Talos has.", Run: "talosctl -n {address} get nodename && talosctl -n {address} get nodestatus"},
+			{Say: "Set the host name in the machine configuration, so that it does not wait for DHCP, and reboot {node}."},
+		},
+	}},
 }
 
 var readMachineStatus = finding.Step{"See what {node} is waiting for.", "talosctl -n {address} get machinestatus -o yaml"}
@@ -45,11 +56,20 @@ func judgeMachines(c *state.Cluster, r *check.Result) {
 		r.SetTime(machineBoot, machine.Booted, n.Name)
 		for _, condition := range machine.Unmet {
 			r.Set(machineConditionUnmet, 1, n.Name, condition.Name)
-			if cover, confirmed := confirm(c, n, condition.Name); confirmed && !n.InTransition() {
+			if lacksNodeStatus(c, n, condition) {
+				r.Report(MachineNotReady, finding.Labels{Cause: nodeStatusMissing, Node: n.Name, Subject: condition.Name}, n.Target(), check.NoStart, condition.Reason)
+			} else if cover, confirmed := confirm(c, n, condition.Name); confirmed && !n.InTransition() {
 				r.Report(MachineNotReady, finding.Labels{Node: n.Name, Subject: condition.Name}, n.Target(), check.NoStart, condition.Reason).CoveredBy(cover...)
 			}
 		}
 	}
+}
+
+// lacksNodeStatus allows for the minutes that Talos's watch of the Node takes to back off.
+func lacksNodeStatus(c *state.Cluster, n *state.Node, condition state.Condition) bool {
+	const catchUp = 10 * time.Minute
+	return strings.Contains(condition.Reason, "status is not available") && n.Ready() && !n.InTransition() &&
+		c.Now.Sub(n.Kube.ReadySince) > catchUp && c.Now.Sub(n.Talos.Machine.Data.Booted) > catchUp
 }
 
 // confirm holds a condition to the thing that it sums up, which is newer and

@@ -10,6 +10,7 @@ var Checks = []*check.Check{
 	serviceCheck,
 	readyCheck,
 	registrationCheck,
+	cloudCheck,
 	pressureCheck,
 	machineCheck,
 	diagnosticCheck,

@@ -1,8 +1,10 @@
 package node
 
 import (
+	"cmp"
 	"net"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -13,7 +15,7 @@ import (
 var readyCheck = &check.Check{
 	Collector: "node",
 	Needs:     []state.Input{state.Nodes},
-	Uses:      []state.Input{state.Machines},
+	Uses:      []state.Input{state.Machines, state.Services},
 	Gauges:    []*metric.Desc{nodeReady},
 	Problems:  []*check.Problem{NodeNotReady},
 	Judge:     judgeReadiness,
@@ -33,6 +35,7 @@ var NodeNotReady = &check.Problem{
 		{Cause: kubeletSilent, Meaning: "Its kubelet has stopped reporting: the machine or the kubelet is down, or cannot reach the API server."},
 		{Cause: finding.Other, Meaning: "Its kubelet says that it is not ready, for the reason in the evidence."},
 	},
+	Family: cause.ServiceMessage, Only: cause.OfRunningKubelet,
 	Explains: whileDown(func(n *state.Node) bool { return !n.APIDUp && (n.Silent() || n.ShutDown()) }),
 }
 
@@ -50,13 +53,13 @@ func judgeReadiness(c *state.Cluster, r *check.Result) {
 		if r.SetBool(nodeReady, n.Ready(), n.Name); n.Ready() {
 			continue
 		}
-		why, evidence := finding.Other, n.Kube.ReadyMessage
+		var run running.State
 		if rename := renames[n]; rename.old == n {
-			why, evidence = renamed.Cause, rename.String()
-		} else if n.Silent() {
-			why = kubeletSilent
+			run.Cause, run.Evidence = renamed.Cause, rename.String()
+		} else {
+			run = whyNotReady(c, r, n)
 		}
-		f := r.Report(NodeNotReady, finding.Labels{Cause: why, Node: n.Name, Subject: state.KubeletService}, n.Target(), n.Kube.ReadySince, evidence)
+		f := r.Report(NodeNotReady, finding.Labels{Cause: run.Cause, Node: n.Name, Subject: state.KubeletService}, n.Target(), n.Kube.ReadySince, run.Evidence, run.Logged)
 		f.CoveredBy(
 			finding.Labels{Problem: APIDDown.ID, Cause: cause.NodeDown, Node: n.Name},
 			finding.Labels{Problem: APIDDown.ID, Cause: renamed.Cause, Node: n.Name},
@@ -87,4 +90,13 @@ func whileDown(down func(*state.Node) bool) []check.Link {
 			return down(c.Node(root.Node)) && host == c.Node(root.Node).Address()
 		},
 	}}
+}
+
+// whyNotReady takes the kubelet's own word, and reads its log if it has none.
+func whyNotReady(c *state.Cluster, r *check.Result, n *state.Node) running.State {
+	if n.Silent() {
+		return running.FollowKubelet(c, r, n, running.State{Cause: kubeletSilent, Evidence: n.Kube.ReadyMessage})
+	}
+	line, _ := cause.KubeletLog.Read(n.Kube.ReadyMessage)
+	return running.State{Cause: cmp.Or(line.Cause, finding.Other), Evidence: n.Kube.ReadyMessage}
 }

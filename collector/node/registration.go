@@ -1,6 +1,8 @@
 package node
 
 import (
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -11,6 +13,7 @@ var registrationCheck = &check.Check{
 	Collector: "node",
 	Needs:     []state.Input{state.Nodes},
 	Wants:     []state.Input{state.Machines},
+	Uses:      []state.Input{state.Services},
 	Gauges:    []*metric.Desc{nodeUnregistered},
 	Problems:  []*check.Problem{NodeUnregistered},
 	Judge:     judgeRegistration,
@@ -28,6 +31,7 @@ var NodeUnregistered = &check.Problem{
 		{"A pending request from the node means that bootstrap RBAC or the controller manager is broken.", "kubectl get csr"},
 		{Say: "If its Node was deleted, restart the kubelet on {node} to register it again."},
 	},
+	Family: cause.ServiceMessage, Only: cause.OfRunningKubelet,
 }
 
 func judgeRegistration(c *state.Cluster, r *check.Result) {
@@ -35,11 +39,13 @@ func judgeRegistration(c *state.Cluster, r *check.Result) {
 	for _, n := range c.Nodes {
 		if n.Kube == nil && n.APIDUp && n.Talos.Named && !n.Talos.SkipsRegistration && !n.InTransition() {
 			r.Set(nodeUnregistered, 1, n.Name)
-			why, evidence := finding.Unknown, []string{"Talos runs on " + n.Address() + ", and Kubernetes has no Node of that name"}
+			run := running.State{Cause: finding.Unknown, Evidence: "Talos runs on " + n.Address() + ", and Kubernetes has no Node of that name"}
 			if rename, found := renames[n]; found {
-				why, evidence = renamed.Cause, append(evidence, rename.String())
+				run.Cause, run.Logged = renamed.Cause, rename.String()
+			} else {
+				run = running.FollowKubelet(c, r, n, run)
 			}
-			r.Report(NodeUnregistered, finding.Labels{Cause: why, Node: n.Name, Subject: n.Name}, n.Target(), check.NoStart, evidence...)
+			r.Report(NodeUnregistered, finding.Labels{Cause: run.Cause, Node: n.Name, Subject: n.Name}, n.Target(), check.NoStart, run.Evidence, run.Logged)
 		}
 	}
 }

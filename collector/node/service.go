@@ -1,10 +1,13 @@
 package node
 
 import (
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -14,6 +17,7 @@ import (
 var serviceCheck = &check.Check{
 	Collector: "apid",
 	Needs:     []state.Input{state.Services},
+	Uses:      []state.Input{state.Nodes},
 	Gauges:    []*metric.Desc{serviceHealthy, serviceState},
 	Problems:  []*check.Problem{ServiceUnhealthy},
 	Judge:     judgeServices,
@@ -24,6 +28,11 @@ var (
 	serviceState   = metric.Gauge("service_state", "1 for the state of a Talos service, only while that is not running.", "node", "talos_service", "state")
 )
 
+const (
+	restartLoop    finding.Cause = "restart_loop"
+	nodeIPChanging finding.Cause = "node_ip_changing"
+)
+
 var ServiceUnhealthy = &check.Problem{
 	ID:     "service_unhealthy",
 	Title:  "A Talos service is unhealthy",
@@ -32,7 +41,14 @@ var ServiceUnhealthy = &check.Problem{
 		{"See what the service last did on {node}.", "talosctl -n {address} service {name}"},
 		{"Read its log.", "talosctl -n {address} logs {name} --tail 50"},
 	},
-	Causes: []finding.CauseEntry{running.ServiceNotRunning, running.HealthCheckFailing},
+	Causes: []finding.CauseEntry{running.ServiceNotRunning, running.HealthCheckFailing,
+		{Cause: restartLoop, Meaning: "The service is started again and again. If it does not exit by itself, something keeps changing its configuration."},
+		{Cause: nodeIPChanging, Meaning: "Talos restarts the kubelet whenever it picks another node IP, and the node has addresses that come and go, such as those of a load balancer.", Steps: []finding.Step{
+			{Say: "See the node IP of {node}, and the addresses that it is picked from.", Run: "talosctl -n {address} get nodeips && talosctl -n {address} get nodeaddresses"},
+			{Say: "Set machine.kubelet.nodeIP.validSubnets, so that only the address of the node itself fits."},
+		}},
+	},
+	Family: cause.ServiceMessage,
 	Explains: []check.Link{{
 		// Talos names the services that another waits for.
 		Effects: []finding.Problem{"service_unhealthy", "etcd_member_unhealthy", "etcd_node_without_member"},
@@ -59,13 +75,13 @@ func judgeServices(c *state.Cluster, r *check.Result) {
 		r.Readable(n, "services", n.Talos.Services.Err())
 		for _, service := range n.Talos.Services.Current() {
 			if !c.Config.Ignore.Services.Match(service.ID) {
-				judgeService(r, n, service)
+				judgeService(c, r, n, service)
 			}
 		}
 	}
 }
 
-func judgeService(r *check.Result, n *state.Node, service state.Service) {
+func judgeService(c *state.Cluster, r *check.Result, n *state.Node, service state.Service) {
 	if service.State != state.ServiceRunning {
 		r.Set(serviceState, 1, n.Name, service.ID, strings.ToLower(service.State))
 	}
@@ -74,13 +90,32 @@ func judgeService(r *check.Result, n *state.Node, service state.Service) {
 	}
 	run := running.Service(service)
 	r.SetBool(serviceHealthy, run.OK, n.Name, service.ID)
+	if run.OK && service.Looping(c.Now) {
+		run = whyLooping(r, n, service)
+	}
 	if run.OK {
 		return
 	}
-	f := r.Report(ServiceUnhealthy, finding.Labels{Cause: run.Cause, Node: n.Name, Subject: service.ID},
-		n.TargetObject("", service.ID), run.Since, run.Evidence)
+	if run.Cause != nodeIPChanging {
+		run = running.FollowService(c, r, n, service.ID, run)
+	}
+	target := n.TargetObject("", service.ID)
+	target.Peer = c.WorkingControlPlane(n).Address()
+	f := r.Report(ServiceUnhealthy, finding.Labels{Cause: run.Cause, Node: n.Name, Subject: service.ID}, target, run.Since, run.Evidence, run.Logged)
 	if service.ID == state.EtcdService {
 		f.CoveredBy(finding.Labels{Problem: "etcd_quorum_lost"}, finding.Labels{Problem: "etcd_member_unhealthy", Node: n.Name},
 			finding.Labels{Problem: "etcd_node_without_member", Node: n.Name}, finding.Labels{Problem: "etcd_learner", Node: n.Name})
 	}
+}
+
+var skippedNodeIPs = &state.LogQuery{Match: cause.SkippedNodeIP, Keep: state.KeepLatest(1), Window: 10 * time.Minute}
+
+func whyLooping(r *check.Result, n *state.Node, service state.Service) running.State {
+	run := running.State{Cause: restartLoop, Evidence: fmt.Sprintf("it has been started about every %s", service.Cycle.Round(time.Second))}
+	if service.ID == state.KubeletService && service.LastExit == "" {
+		if skipped := state.Latest(r.Log(n, state.ServiceLog("controller-runtime"), skippedNodeIPs).Current(), ""); skipped != nil {
+			run.Cause, run.Logged = nodeIPChanging, "Talos: "+skipped.Message
+		}
+	}
+	return run
 }

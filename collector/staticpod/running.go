@@ -35,8 +35,10 @@ var StaticPodNotRunning = &check.Problem{
 		staticPodInvalid, running.CrashLoop, running.ImagePull, running.NotReady,
 		{Cause: cause.NotRendered, Meaning: "Talos has not given the pod to the kubelet, although etcd is healthy on the node.", Steps: []finding.Step{
 			{"Look for the controller that fails on {node}.", "talosctl -n {address} logs controller-runtime | grep ERROR | tail"},
+			{Say: "If none does, Talos has lost track of etcd, as it can when etcd is killed and comes back. Reboot {node}, once the other members are healthy."},
 		}},
 	},
+	Family: cause.ContainerMessage, Only: cause.OfStaticPods,
 	Explains: []check.Link{{
 		Effects: []finding.Problem{"apiserver_down", "apiserver_not_ready"},
 		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
@@ -77,12 +79,12 @@ func judgeStaticPods(c *state.Cluster, r *check.Result) {
 	}
 	for _, pod := range settledPods(c, r) {
 		if !pod.Orphaned {
-			judgeRunning(r, pod)
+			judgeRunning(c, r, pod)
 		}
 	}
 }
 
-func judgeRunning(r *check.Result, pod *state.NodePod) {
+func judgeRunning(c *state.Cluster, r *check.Result, pod *state.NodePod) {
 	run, known := running.StaticPod(pod)
 	if !known {
 		return
@@ -91,12 +93,16 @@ func judgeRunning(r *check.Result, pod *state.NodePod) {
 	if run.OK {
 		return
 	}
+	run = running.FollowStaticPod(c, r, pod, run)
+	if etcd, _ := pod.Node.Service(state.EtcdService); pod.NotRendered && etcd.LastExit != "" {
+		run.Logged = "etcd has been restarted: " + etcd.LastExit
+	}
 	if pod.NeverStarted() {
 		if rejection := rejectedPodList(r, pod.Node); rejection != nil {
-			run.Cause, run.Evidence = cause.StaticPodInvalid, "kubelet: "+rejection.Message
+			run.Cause, run.Evidence, run.Logged = cause.StaticPodInvalid, "kubelet: "+rejection.Message, ""
 		}
 	}
-	r.Report(StaticPodNotRunning, about(pod, run.Cause), pod.Target(), run.Since, run.Evidence)
+	r.Report(StaticPodNotRunning, about(pod, run.Cause), pod.Target(), run.Since, run.Evidence, run.Logged)
 }
 
 // podListRejections has no window, since each is logged only once.

@@ -154,10 +154,10 @@ var etcdCauses = []finding.CauseEntry{
 		Meaning: "The member cannot reach a peer: that node is down, has another address now, or a firewall is in the way.",
 		Steps: steps(
 			run("See whether a control-plane node still has the address in the evidence.", "talosctl -n {address} get members"),
-			say("If so, bring that node back, or open TCP port 2380 to it. If the nodes have moved, give them their old addresses back, or recover from a snapshot."),
+			say("If so, bring that node back, or open TCP ports 2379 and 2380 to it. If the nodes have moved, give them their old addresses back, or recover from a snapshot."),
 		),
 		Patterns:  []string{`cannot fetch cluster info from peer urls`},
-		Transient: []string{`dial tcp \[?(?P<subject>[\da-f.:]*[\da-f])\]?:2380: `, `prober detected unhealthy status`, `peer became inactive`},
+		Transient: []string{`dial tcp \[?(?P<subject>[\da-f.:]*[\da-f])\]?:2380: `, `prober detected unhealthy status`, `peer became inactive`, `error getting etcd member list.*` + transportText},
 	},
 	{
 		Cause:   EtcdDiskSlow,

@@ -33,7 +33,7 @@ var Causes = map[Family][]finding.CauseEntry{
 
 	EtcdMessage:         union(etcdTable, described(imageCauses)),
 	ServiceMessage:      union(kubeletTable, etcdCauses, described(imageCauses)),
-	ContainerMessage:    union(containerTable, described(imageCauses)),
+	ContainerMessage:    union(containerTable, described(etcdCauses), described(imageCauses)),
 	ImageMessage:        imageCauses,
 	DiskMessage:         diskCauses,
 	FilesystemMessage:   filesystemCauses,

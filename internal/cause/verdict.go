@@ -156,6 +156,12 @@ func (l Line) Rank() int {
 	return slices.IndexFunc(Causes[l.Family], func(entry finding.CauseEntry) bool { return entry.Cause == l.Cause })
 }
 
+// UsualAtStartup reports that healthy nodes log the line's cause while they boot.
+func (l Line) UsualAtStartup() bool {
+	rank := l.Rank()
+	return rank >= 0 && Causes[l.Family][rank].UsualAtStartup
+}
+
 func latest(lines []Line) (last time.Time) {
 	for _, l := range lines {
 		if l.Time.After(last) {
@@ -168,16 +174,4 @@ func latest(lines []Line) (last time.Time) {
 // within gives a line with no date the benefit of the doubt.
 func within(then, now time.Time, limit time.Duration) bool {
 	return then.IsZero() || now.Sub(then) <= limit
-}
-
-// PullFailure returns the last failure to pull a service's image from the lines
-// kept of a TalosLog. Talos logs it once and retries in silence, so it holds for
-// as long as the service is being prepared.
-func PullFailure(kept []Line, service string) (Line, bool) {
-	for _, l := range slices.Backward(kept) {
-		if l.Family == ImageMessage && strings.Contains(l.Subject[strings.LastIndexByte(l.Subject, '/')+1:], service) {
-			return l, true
-		}
-	}
-	return Line{}, false
 }

@@ -106,16 +106,3 @@ func TestReadAnEvent(t *testing.T) {
 		}
 	}
 }
-
-func TestPullFailureIsThatOfTheService(t *testing.T) {
-	kept := keepAll(TalosLog, []string{
-		`[talos] retrying error: failed to pull image "example.org/etcd/kubelet:v9": example.org/etcd/kubelet:v9: not found`,
-		`[talos] retrying error: failed to pull image "example.org/installer:v1": 403 Forbidden`,
-	})
-	if got, _ := PullFailure(kept, "kubelet"); got.Cause != ImageNotFound {
-		t.Errorf("the kubelet has %+v", got)
-	}
-	if got, found := PullFailure(kept, "etcd"); found {
-		t.Errorf("etcd has %+v", got)
-	}
-}

@@ -24,13 +24,25 @@ type Problem struct {
 	Causes []finding.CauseEntry
 	// Family, if set, adds the causes that messages show.
 	Family cause.Family
+	// Only, if set, are the causes of Family that the problem can have.
+	Only []finding.Cause
 	// Explains says which other findings are its consequences.
 	Explains []Link
 }
 
 // AllCauses lists the causes that the problem can have, other than unknown.
 func (p *Problem) AllCauses() []finding.CauseEntry {
-	return slices.Concat(p.Causes, cause.Causes[p.Family])
+	return slices.Concat(p.Causes, slices.DeleteFunc(slices.Clone(cause.Causes[p.Family]), func(entry finding.CauseEntry) bool {
+		return p.lacks(entry.Cause) || p.owns(entry.Cause)
+	}))
+}
+
+func (p *Problem) owns(why finding.Cause) bool {
+	return slices.ContainsFunc(p.Causes, func(entry finding.CauseEntry) bool { return entry.Cause == why })
+}
+
+func (p *Problem) lacks(why finding.Cause) bool {
+	return p.Only != nil && why != finding.Unknown && !slices.Contains(p.Only, why) && !p.owns(why)
 }
 
 // Cause finds what a cause means for this problem.

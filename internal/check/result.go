@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -27,6 +29,8 @@ type Result struct {
 	Unchecked []finding.Unchecked
 	// Logs are those that could give a cause.
 	Logs state.LogRequests
+	// PodLogs are those that only Kubernetes can give.
+	PodLogs []state.LogRequest
 	// Health holds the verdicts of talosctl health.
 	Health []Health
 }
@@ -66,6 +70,9 @@ var NoStart time.Time
 // the caller to add to. Unless said otherwise it is a warning of unknown cause.
 func (r *Result) Report(problem *Problem, l finding.Labels, target finding.Target, since time.Time, evidence ...string) *finding.Finding {
 	l.Problem, l.Cause, l.Severity = problem.ID, cmp.Or(l.Cause, finding.Unknown), cmp.Or(l.Severity, finding.Warning)
+	if problem.lacks(l.Cause) {
+		l.Cause = finding.Other
+	}
 	r.Findings = append(r.Findings, finding.Finding{Labels: l, Count: 1, Since: since, Evidence: evidence, Fix: problem.Fix(l.Cause, target), Target: target})
 	return &r.Findings[len(r.Findings)-1]
 }
@@ -82,6 +89,20 @@ func (r *Result) Log(n *state.Node, log state.Log, query *state.LogQuery) state.
 	request := state.LogRequest{Log: log, Query: query}
 	r.Logs.Add(n.Name, request)
 	return n.Talos.Logs[request]
+}
+
+// PodLog is Log for a container's, which is asked of Kubernetes where Talos has no way to it.
+func (r *Result) PodLog(c *state.Cluster, n *state.Node, log state.Log, query *state.LogQuery) state.View[[]cause.Line] {
+	if c.Talos != nil && n.RunsTalos() && !n.APIDDown || !n.KubeFresh || n.Silent() || log.Namespace != metav1.NamespaceSystem {
+		return r.Log(n, log, query)
+	}
+	request := state.LogRequest{Log: log, Query: query}
+	r.PodLogs = append(r.PodLogs, request)
+	view := c.Kube.PodLogs[request]
+	if errors.Is(view.Err(), state.ErrDenied) {
+		r.Skip("", "why a pod fails: reading pods/log in kube-system is not permitted")
+	}
+	return view
 }
 
 func (r *Result) note(entry finding.Unchecked) {

@@ -113,6 +113,8 @@ func (m *Monitor) Settled(ctx context.Context) *check.Report {
 		_, before := m.rejudge()
 		if m.options.Talos != nil {
 			_ = m.options.Talos.Settled(ctx)
+		} else if m.options.Kube != nil {
+			_ = m.options.Kube.Settled(ctx) // for the logs of pods
 		}
 		var after talos.Requests
 		report, after = m.rejudge()
@@ -150,6 +152,9 @@ func (m *Monitor) judge() {
 	m.latest.Sources = sourceStates(cluster, m.kubeInputs)
 	m.history.fillSince(m.latest, cluster.Now)
 
+	if kubeViews != nil {
+		m.options.Kube.RequestLogs(podLogRequests(m.latest))
+	}
 	if talosViews == nil {
 		return
 	}

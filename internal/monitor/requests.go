@@ -39,6 +39,13 @@ func (h *hintCache) requests(views *state.Kubernetes, report *check.Report) talo
 	return requests
 }
 
+func podLogRequests(report *check.Report) (requests []state.LogRequest) {
+	for _, result := range report.Results {
+		requests = append(requests, result.PodLogs...)
+	}
+	return requests
+}
+
 func nodeHints(nodes []*state.KubeNode, mirrors []*state.MirrorPod) []talos.NodeHint {
 	type mirrorState struct {
 		uid   string

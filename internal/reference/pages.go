@@ -72,7 +72,9 @@ func Findings() string {
 
 	for _, family := range slices.Sorted(maps.Keys(cause.Causes)) {
 		page.block(fmt.Sprintf("## Causes that %s messages show", family))
-		page.block("For " + code(users[family]...) + ".")
+		if len(users[family]) > 0 {
+			page.block("For " + code(users[family]...) + ".")
+		}
 		page.table("Cause", "Meaning")
 		for _, c := range cause.Causes[family] {
 			meaning := prose(c.Meaning)

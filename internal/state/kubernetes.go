@@ -52,6 +52,9 @@ type Kubernetes struct {
 	ServingCSRs     View[[]*ServingCSR]           `input:"serving_csrs"`
 	APIServers      View[APIServerProbes]         `input:"api_servers"`
 	APIServerCounts View[[]*APIServerMetrics]     `input:"api_server_metrics"`
+
+	// PodLogs are those that were asked of Kubernetes, for want of Talos.
+	PodLogs Logs
 }
 
 // KubeNode is a Kubernetes Node.

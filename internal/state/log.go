@@ -14,7 +14,6 @@ type LogKind uint8
 // The kinds of log, in the order in which they are read: the runtime may hang.
 const (
 	OfService LogKind = iota
-	OfServiceEvents
 	OfKernel
 	OfContainer
 	OfExitedContainer
@@ -33,9 +32,6 @@ func ServiceLog(id string) Log { return Log{Kind: OfService, Name: id} }
 
 // KubeletLog is that of the kubelet.
 var KubeletLog = ServiceLog("kubelet")
-
-// ServiceEvents has a line for each event of a Talos service.
-func ServiceEvents(id string) Log { return Log{Kind: OfServiceEvents, Name: id} }
 
 // ContainerLog is that of a container's latest run, whether or not it has exited.
 func ContainerLog(namespace, pod, container string) Log {

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"strings"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -30,7 +31,28 @@ type Service struct {
 	Healthy, Unhealthy bool
 	// HealthMessage explains Unhealthy, and LastEvent the State.
 	HealthMessage, LastEvent string
-	Since                    time.Time
+	// EventAt is the time of LastEvent. Since is too, unless it was Unhealthy before.
+	EventAt, Since time.Time
+	// Started is when its latest run began. Cycle is the time from start to start,
+	// if it had been started again and again until then.
+	Started time.Time
+	Cycle   time.Duration
+	// LastExit is the event of the latest run that ended by itself, unless Talos
+	// has stopped the service since. Exited is when.
+	LastExit string
+	Exited   time.Time
+}
+
+// Looping reports that a service that runs is not likely to for long. One that
+// used to exit by itself is trusted again once it passes its health check.
+func (s Service) Looping(now time.Time) bool {
+	return s.Cycle > 0 && now.Sub(s.Started).Abs() < s.Cycle*3/2 && (s.LastExit == "" || !s.Healthy)
+}
+
+// Restarting reports that the service has just exited by itself, and is started again.
+func (s Service) Restarting(now time.Time) bool {
+	return s.State == "Waiting" && strings.Contains(s.LastEvent, "going to restart") ||
+		s.State == ServiceRunning && s.LastExit != "" && (now.Sub(s.Exited) < time.Minute || s.Looping(now))
 }
 
 // Machine is a node's MachineStatus.

@@ -39,6 +39,15 @@ type Exit struct {
 	At      time.Time
 }
 
+// DownByExit reports that the failure of a container's last run is why the pod
+// is not ready. A kubelet that restarts takes every pod for unready at first, with
+// whatever exit it once had.
+func (h PodHealth) DownByExit() bool {
+	const statusLag = 30 * time.Second
+	at := h.LastExit.At
+	return h.LastExitCode != 0 && (at.IsZero() || !at.Before(h.Started) && h.Since.Sub(at) < statusLag)
+}
+
 // HealthOf sums up a pod's status.
 func HealthOf(status *corev1.PodStatus) PodHealth {
 	health := PodHealth{Phase: status.Phase}
@@ -48,6 +57,9 @@ func HealthOf(status *corev1.PodStatus) PodHealth {
 	}
 	if status.StartTime != nil {
 		health.Started = status.StartTime.Time
+	}
+	if scheduled := PodCondition(status, corev1.PodScheduled); scheduled != nil && scheduled.Reason == corev1.PodReasonUnschedulable {
+		health.Waiting, health.Message = scheduled.Reason, scheduled.Message
 	}
 	var worst corev1.ContainerStatus
 	for _, container := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {

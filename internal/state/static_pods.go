@@ -58,7 +58,12 @@ type Manifest struct {
 	Applied bool
 	Created time.Time
 	Objects []*RBACObject
+	// Contents has the kind and name of each object of an Extra one.
+	Contents []ObjectName
 }
+
+// ObjectName is what an error says of an object.
+type ObjectName struct{ Kind, Name string }
 
 // SlimStaticPod keeps what admission looks at, images, NoElection, and the
 // annotations by which Talos tells one version of a static pod from the next.

@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -37,5 +38,19 @@ func TestClusterRoleIsExactlyWhatTheCollectorsRead(t *testing.T) {
 		if tight, extra := validation.Covers(needed, granted); !tight {
 			t.Errorf("with %q the role needlessly grants %v", values, extra)
 		}
+	}
+}
+
+func TestPodLogsArePermittedOnlyWhenAskedForAndInKubeSystem(t *testing.T) {
+	if strings.Contains(string(render(t)), "pods/log") {
+		t.Error("they are permitted by default")
+	}
+	objects := render(t, "--set=rbac.podLogs=true")
+	role, binding := only[rbacv1.Role](t, objects, "Role"), only[rbacv1.RoleBinding](t, objects, "RoleBinding")
+	if got := fmt.Sprint(role.Namespace, role.Rules[0].Verbs, role.Rules[0].Resources, len(role.Rules)); got != "kube-system[get] [pods/log] 1" {
+		t.Errorf("the role is %s", got)
+	}
+	if binding.Namespace != role.Namespace || binding.RoleRef.Name != role.Name {
+		t.Errorf("the binding is %+v", binding)
 	}
 }

@@ -81,6 +81,25 @@ var KubeletCrashLoop = Scenario{
 	Touches:      []string{"w1"},
 }
 
+// KubeletImage shows only in machined's log, once, until Talos gives up the pull.
+var KubeletImage = Scenario{
+	Name:  "kubelet-image",
+	Story: "w2's kubelet is given an image tag that does not exist.",
+	Inject: onNode("w2", func(ctx context.Context, n *cluster.Node) error {
+		n.Talos.FailPull("kubelet", "registry.example.test/kubelet:v1.99.0")
+		return n.SetKubeletReporting(ctx, false)
+	}),
+	Fix: onNode("w2", func(ctx context.Context, n *cluster.Node) error {
+		n.Talos.SetService("kubelet", standin.Service{State: standin.StateRunning, Health: standin.Healthy})
+		return n.SetKubeletReporting(ctx, true)
+	}),
+	Want: exporter.Want{
+		Findings: findings{{Problem: "service_unhealthy", Cause: cause.ImageNotFound, Node: "w2", Subject: "kubelet"}},
+		Unseen:   []string{"w2"},
+	},
+	Touches: []string{"w2"},
+}
+
 const staticPodController = "k8s.KubeletStaticPodController"
 
 // KubeletCSR empties StaticPodStatus although every static pod runs.

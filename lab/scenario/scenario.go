@@ -48,8 +48,8 @@ func (s Scenario) Conflicts(other Scenario) bool {
 var All = []Scenario{
 	LimitRangeAtRisk, LimitRange, Flannel, RBACDeleted,
 	EtcdMemberDown, QuorumLost, NoSpace, NodeReplaced, NotBootstrapped,
-	APIDDown, NodeDown, TimeNotSynced, KubeletCrashLoop, KubeletCSR, BadManifest, ControllerFailing,
-	InvalidStaticPod, SchedulerCrashLoop, StaleMirror, OrphanedMirror,
+	APIDDown, NodeDown, TimeNotSynced, KubeletCrashLoop, KubeletImage, KubeletCSR, BadManifest, ControllerFailing,
+	InvalidStaticPod, SchedulerCrashLoop, SchedulerBadFlag, StaleMirror, OrphanedMirror,
 	WebhookWithoutService, WebhookWithoutEndpoint, WebhookFailingOpen, APIServiceUnavailable,
 	LeaseNotRenewed, InstanceDown, EndpointDown,
 }

@@ -3,6 +3,7 @@ package scenario
 import (
 	"context"
 	"net/netip"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -51,6 +52,24 @@ var SchedulerCrashLoop = Scenario{
 	Inject: setSchedulerStatus(standin.CrashLoopStatus), Fix: setSchedulerStatus(standin.RunningStatus),
 	Want: schedulerCrashLoop, WithoutTalos: &schedulerCrashLoop,
 	Touches: []string{"cp2"},
+}
+
+// SchedulerBadFlag is SchedulerCrashLoop with the log of the last run, in which
+// the reason follows the usage.
+var SchedulerBadFlag = Scenario{
+	Name:  "scheduler-bad-flag",
+	Story: "kube-scheduler on cp2 exits on a flag that it does not have, and its log says which.",
+	Inject: steps(onTalos("cp2", func(n *standin.Node) {
+		usage := slices.Repeat([]string{"      --config string   The file to read. An invalid one is an error."}, 230)
+		n.SetContainer(standin.ContainerRun{
+			Namespace: metav1.NamespaceSystem, Pod: "kube-scheduler-cp2", Name: "kube-scheduler", Exited: true,
+			Log: slices.Concat([]string{"Usage:"}, usage, []string{"Error: unknown flag: --policy-file"}),
+		})
+	}), SchedulerCrashLoop.Inject),
+	Fix:          steps(SchedulerCrashLoop.Fix, onTalos("cp2", func(n *standin.Node) { n.SetExtraContainers() })),
+	Want:         exporter.Want{Findings: findings{{Problem: "static_pod_not_running", Cause: cause.BadFlag, Node: "cp2", Subject: "kube-scheduler"}}},
+	WithoutTalos: &schedulerCrashLoop,
+	Touches:      []string{"cp2"},
 }
 
 func setSchedulerStatus(status func(*corev1.Pod, netip.Addr, time.Time) *corev1.PodStatus) Action {

@@ -103,6 +103,22 @@ func controllerEntry(at time.Time, level, text string) entry {
 	}}
 }
 
+// FailPull restarts a service with an image that its registry lacks. Talos logs
+// the error once, and tries again in silence.
+func (n *Node) FailPull(service, image string) {
+	n.SetService(service, Service{State: StatePreparing, Health: Unhealthy, Message: "Running pre state"})
+	defer n.lock()()
+	for _, text := range []string{
+		"pulling image " + image + ": starting...",
+		fmt.Sprintf("retrying error: failed to pull image %[1]q: failed to resolve reference %[1]q: %[1]s: not found", image),
+		"pulling image " + image + ": starting...",
+	} {
+		n.appendEntry("machined", entry{format: func(clock time.Time) string {
+			return clock.UTC().Format("2006/01/02 15:04:05.000000 [talos] 2006/01/02 15:04:05 ") + text
+		}})
+	}
+}
+
 // KernelLine is a record that the kernel wrote.
 type KernelLine struct {
 	// At defaults to now, and Priority to "err".

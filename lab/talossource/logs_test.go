@@ -152,7 +152,6 @@ func TestEveryKindOfLogIsReadBeforeTheSourceSettles(t *testing.T) {
 	l := newLab(t, nil)
 	w1, now := l.Node("w1"), time.Now()
 	w1.AppendLog("machined", "error: of machined, token="+planted)
-	w1.SetService("kubelet", standin.Service{State: standin.StateFailed, Message: "1 error occurred:\n\tof the event"})
 	for _, run := range []standin.ContainerRun{
 		{Name: "agent", Exited: true, At: now.Add(-time.Hour), Log: []string{"error: of the first run"}},
 		{Name: "agent", Exited: true, At: now.Add(-time.Minute), Log: []string{"error: of the last exit"}},
@@ -165,7 +164,6 @@ func TestEveryKindOfLogIsReadBeforeTheSourceSettles(t *testing.T) {
 	}
 	want := map[state.Log]string{
 		state.ServiceLog("machined"):                              "of machined",
-		state.ServiceEvents("kubelet"):                            "occurred: of the event",
 		state.ContainerLog("kube-system", "cni-x", "agent"):       "of this run",
 		state.ContainerLog("kube-system", "cni-x", "init"):        "of init",
 		state.ExitedContainerLog("kube-system", "cni-x", "agent"): "of the last exit",

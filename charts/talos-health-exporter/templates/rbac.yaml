@@ -31,4 +31,34 @@ subjects:
   - kind: ServiceAccount
     name: {{ include "talos-health.serviceAccount" . | quote }}
     namespace: {{ quote .Release.Namespace }}
+{{- if .Values.rbac.podLogs }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ quote $name }}
+  namespace: kube-system
+  labels:
+    {{- include "talos-health.labels" (list .) | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ quote $name }}
+  namespace: kube-system
+  labels:
+    {{- include "talos-health.labels" (list .) | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ quote $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "talos-health.serviceAccount" . | quote }}
+    namespace: {{ quote .Release.Namespace }}
+{{- end }}
 {{- end }}

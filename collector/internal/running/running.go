@@ -20,7 +20,16 @@ type State struct {
 	Cause    finding.Cause
 	Evidence string
 	Since    time.Time
+	// Line is the one that says why, once one is found. Logged quotes it, unless
+	// Evidence does.
+	Line   cause.Line
+	Logged string
 }
+
+// Explained reports that a line has been found that says why.
+func (s State) Explained() bool { return s.Line.Cause != "" }
+
+const crashLoopBackOff = "CrashLoopBackOff"
 
 // The causes that a State can have, for the problems that pass them on.
 var (
@@ -36,8 +45,16 @@ var (
 	ServiceNotRunning  = finding.CauseEntry{Cause: cause.ServiceNotRunning, Meaning: "The service is waiting, stopped or crashing; its last event says which."}
 	HealthCheckFailing = finding.CauseEntry{Cause: cause.HealthCheckFailing, Meaning: "The service runs, and fails its health check."}
 	CrashLoop          = finding.CauseEntry{Cause: cause.CrashLoop, Meaning: "A container keeps exiting."}
-	ImagePull          = finding.CauseEntry{Cause: cause.ImagePull, Meaning: "An image cannot be pulled."}
-	NotReady           = finding.CauseEntry{Cause: cause.NotReady, Meaning: "The pod is there, and is not ready."}
+	ImagePull          = finding.CauseEntry{Cause: cause.ImagePull, Meaning: "An image cannot be pulled.", Steps: []finding.Step{
+		{"See what the registry answered.", "kubectl -n {namespace} get events --field-selector reason=Failed"},
+		{"The kubelet logs that too.", "talosctl -n {address} logs kubelet | grep ErrImagePull | tail -n 3"},
+		{Say: "Correct the image where it is configured, or let {node} reach its registry."},
+	}}
+	Unschedulable = finding.CauseEntry{Cause: "unschedulable", Meaning: "No node can take the pod. The evidence has the scheduler's reasons.", Steps: []finding.Step{
+		{"See which nodes are tainted.", "kubectl get nodes -o custom-columns='NAME:.metadata.name,TAINTS:.spec.taints[*].key'"},
+		{Say: "Bring up a node that fits, free room on one, or fix what keeps the taint there. Nodes stay tainted as not-ready until they have a CNI."},
+	}}
+	NotReady = finding.CauseEntry{Cause: cause.NotReady, Meaning: "The pod is there, and is not ready."}
 )
 
 // Service reads a Talos service's state.
@@ -60,11 +77,14 @@ func Pod(health state.PodHealth) State {
 	switch health.Waiting {
 	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull":
 		run.Cause = cause.ImagePull
-	case "CrashLoopBackOff":
+	case corev1.PodReasonUnschedulable:
+		run.Cause = Unschedulable.Cause
+	case crashLoopBackOff:
 		run.Cause = cause.CrashLoop
 	case "":
-		// Between back-offs a crashing container is running or terminated.
-		if health.LastExitCode != 0 && health.Restarts > 1 {
+		// Between back-offs a crashing container is running or terminated. Its
+		// count of restarts may be from before the kubelet took the pod up.
+		if exit := health.LastExit.At; health.DownByExit() && health.Restarts > 1 && (exit.IsZero() || exit.Sub(health.Started) > time.Minute) {
 			run.Cause = cause.CrashLoop
 		}
 	}
@@ -82,20 +102,27 @@ func Pod(health state.PodHealth) State {
 // missing status alone says nothing, since Talos has none whenever it cannot
 // ask the kubelet.
 func StaticPod(p *state.NodePod) (run State, known bool) {
-	mirrorTells := p.Mirror != nil && p.Node.KubeFresh && !p.Node.Silent() && !p.Mirror.Health.Since.IsZero()
-	switch {
+	switch health := healthOf(p); {
 	case p.NotRendered:
 		return State{Cause: cause.NotRendered, Evidence: "Talos lists no such static pod"}, true
 	case p.NeverStarted():
 		return State{Cause: finding.Unknown, Evidence: "Talos wants the pod, and the runtime has never heard of it", Since: p.Wanted.Updated}, true
-	case p.Wanted != nil && p.Wanted.Status != nil:
-		return Pod(*p.Wanted.Status), true
-	case mirrorTells:
-		return Pod(p.Mirror.Health), true
+	case health != nil:
+		return Pod(*health), true
 	case p.Wanted != nil && p.Wanted.Containers == state.ContainersRunning:
 		return State{OK: true}, true
 	case p.Wanted != nil && p.Wanted.Containers == state.ContainersStopped && p.Wanted.RestartsAlways():
 		return State{Cause: cause.NotReady, Evidence: "none of its containers is running"}, true
 	}
 	return State{}, false
+}
+
+func healthOf(p *state.NodePod) *state.PodHealth {
+	switch {
+	case p.Wanted != nil && p.Wanted.Status != nil:
+		return p.Wanted.Status
+	case p.Mirror != nil && p.Node.KubeFresh && !p.Node.Silent() && !p.Mirror.Health.Since.IsZero():
+		return &p.Mirror.Health
+	}
+	return nil
 }

@@ -43,6 +43,7 @@ type Source struct {
 	advertised     store.Table[apiEndpoints]
 	advertisedFeed *store.Feed
 	hints          atomic.Pointer[Hints]
+	podLogs        podLogs
 }
 
 // New returns a Source that reads nothing until it is run.
@@ -83,6 +84,7 @@ func (s *Source) Run(ctx context.Context) {
 			s.workers.Go(func() { in.run(ctx) })
 		}
 	}
+	s.workers.Go(func() { s.podLogs.run(ctx, s.router) })
 	s.router.Run(ctx)
 	s.workers.Wait()
 }
@@ -107,7 +109,8 @@ func (s *Source) settled() bool {
 		// The route is about to move to an instance that is ready.
 		return !slices.ContainsFunc(s.router.Probes().Data.Instances, func(probe state.Probe) bool { return probe.Ready })
 	}
-	return status.VersionAsked && !slices.ContainsFunc(s.inputs, func(in *input) bool {
+	unread, _ := s.podLogs.unread()
+	return status.VersionAsked && len(unread) == 0 && !slices.ContainsFunc(s.inputs, func(in *input) bool {
 		return !store.Settled(in.feeds...) || in.settled != nil && !in.settled()
 	})
 }
@@ -119,6 +122,7 @@ func (s *Source) Snapshot() *state.Kubernetes {
 	status := s.router.Status()
 	k := &state.Kubernetes{ClockOffset: status.ClockOffset, Minor: status.Minor}
 	k.CredentialIssued, k.CredentialExpiry = s.router.CertificateLife()
+	_, k.PodLogs = s.podLogs.unread()
 	for _, in := range s.inputs {
 		if in.fill != nil {
 			// Freshness is taken first, so the data is no older than it says.

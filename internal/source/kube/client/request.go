@@ -13,7 +13,9 @@ import (
 	"strconv"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/conversion/queryparams"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 )
@@ -45,6 +47,17 @@ func within(ctx context.Context, answerLimit, limit time.Duration, request func(
 // Read hands read the body of a 200 answer for a path that is no resource.
 func (c *Conn) Read(ctx context.Context, path string, answerLimit, limit time.Duration, read func(io.Reader) error) error {
 	return c.call(ctx, path, nil, "*/*", answerLimit, limit, func(body io.Reader, _ format) error { return read(body) })
+}
+
+// PodLog reads the end of a container's log.
+func (c *Conn) PodLog(ctx context.Context, namespace, pod string, options *corev1.PodLogOptions) (text []byte, err error) {
+	const maxLogBytes = 1 << 20
+	query, _ := queryparams.Convert(options)
+	err = c.call(ctx, path.Join("/api/v1/namespaces", namespace, "pods", pod, "log"), query, "*/*", c.dialer.timeout, c.dialer.timeout, func(body io.Reader, _ format) (err error) {
+		text, err = io.ReadAll(io.LimitReader(body, maxLogBytes))
+		return err
+	})
+	return text, err
 }
 
 func (c *Conn) call(ctx context.Context, path string, query url.Values, accept string, answerLimit, limit time.Duration, read func(io.Reader, format) error) error {

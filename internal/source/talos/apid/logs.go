@@ -31,8 +31,6 @@ func (r *Route) Log(log state.Log, lines int, w io.Writer) (err error) {
 		err = r.copyLog(machine.MachineService_Logs_FullMethodName, &machine.LogsRequest{
 			Namespace: constants.SystemContainerdNamespace, Driver: common.ContainerDriver_CONTAINERD, Id: log.Name, TailLines: int32(lines),
 		}, w)
-	case state.OfServiceEvents:
-		err = read.WriteEvents(r, log.Name, w)
 	case state.OfKernel:
 		err = r.copyLog(machine.MachineService_Dmesg_FullMethodName, &machine.DmesgRequest{}, w)
 	case state.OfContainer, state.OfExitedContainer:

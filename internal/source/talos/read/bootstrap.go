@@ -66,12 +66,33 @@ func readBootstrap(j *Job) (*state.Bootstrap, error) {
 // manifestOf leaves the id as Talos has it, which is not yet safe to show.
 func manifestOf(resource Resource) (state.Manifest, error) {
 	id := resource.ID
-	return state.Manifest{
+	manifest := state.Manifest{
 		ID:      id,
 		Extra:   resource.Owner == "k8s.ExtraManifestController" || strings.HasPrefix(id, "99-") || strings.Contains(id, "://"),
 		Created: resource.Created,
 		Objects: rbacObjectsOf(resource.Spec),
-	}, nil
+	}
+	if manifest.Extra {
+		manifest.Contents = contentsOf(resource.Spec)
+	}
+	return manifest, nil
+}
+
+// contentsOf goes by the indentation that Talos gives a spec, since parsing one
+// can take long.
+func contentsOf(spec string) (contents []state.ObjectName) {
+	value := func(text, key string) string {
+		_, rest, _ := strings.Cut(text, key)
+		line, _, _ := strings.Cut(rest, "\n")
+		return strings.Clone(redact.Name(strings.Trim(line, `"'`)))
+	}
+	for item := range strings.SplitSeq("\n"+spec, "\n- ") {
+		if _, metadata, found := strings.Cut(item, "\n  metadata:\n"); found {
+			indent := metadata[:len(metadata)-len(strings.TrimLeft(metadata, " "))]
+			contents = append(contents, state.ObjectName{Kind: value(item, "\n  kind: "), Name: value("\n"+metadata, "\n"+indent+"name: ")})
+		}
+	}
+	return contents
 }
 
 // showableID cuts a URL down to its host and file name: a token can be in its

@@ -3,7 +3,6 @@ package read
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -68,13 +67,32 @@ func serviceOf(info *machine.ServiceInfo) state.Service {
 	}
 	if events := info.GetEvents().GetEvents(); len(events) > 0 {
 		last := events[len(events)-1]
-		service.LastEvent, service.Since = redact.Text(last.GetMsg()), TimeOf(last.GetTs())
+		service.LastEvent, service.EventAt, service.Since = redact.Text(last.GetMsg()), TimeOf(last.GetTs()), TimeOf(last.GetTs())
 	}
+	addHistory(&service, info.GetEvents().GetEvents())
 	// A crash loop logs an event every few seconds, and stays unhealthy throughout.
 	if changed := TimeOf(health.GetLastChange()); service.Unhealthy && !changed.IsZero() {
 		service.Since = changed
 	}
 	return service
+}
+
+func addHistory(service *state.Service, events []*machine.ServiceEvent) {
+	const loopStarts, loopWindow = 5, 10 * time.Minute
+	starts, stopped := 0, false
+	for _, event := range slices.Backward(events) {
+		switch at, message := TimeOf(event.GetTs()), event.GetMsg(); {
+		case event.GetState() == "Stopping":
+			stopped = true
+		case strings.HasPrefix(message, "Started task "), strings.HasPrefix(message, "Process ") && strings.Contains(message, " started with PID "):
+			service.Started = cmp.Or(service.Started, at)
+			if starts++; starts == loopStarts && service.Started.Sub(at) < loopWindow {
+				service.Cycle = service.Started.Sub(at) / (loopStarts - 1)
+			}
+		case !stopped && service.LastExit == "" && (strings.Contains(message, "going to restart") || strings.HasPrefix(message, "Failed running service")):
+			service.LastExit, service.Exited = redact.Text(message), at
+		}
+	}
 }
 
 // Machine reads a node's status, given what it was before.
@@ -116,20 +134,4 @@ func isBefore(version state.Version, release string) bool {
 	v, err := semver.ParseTolerant(version.Tag)
 	v.Pre = nil
 	return err == nil && v.LT(semver.MustParse(release))
-}
-
-// WriteEvents writes a service's events as a log, a line for each.
-func WriteEvents(c Client, id string, w io.Writer) error {
-	reply, err := Call(c, machine.MachineService_ServiceList_FullMethodName, &emptypb.Empty{}, &machine.ServiceListResponse{})
-	i := slices.IndexFunc(reply.GetServices(), func(info *machine.ServiceInfo) bool { return info.GetId() == id })
-	if i < 0 {
-		return cmp.Or(err, ErrNotFound)
-	}
-	for _, event := range reply.GetServices()[i].GetEvents().GetEvents() {
-		message := strings.Join(strings.Fields(event.GetMsg()), " ")
-		if _, err := fmt.Fprintln(w, TimeOf(event.GetTs()).Format(time.RFC3339Nano), message); err != nil {
-			return err
-		}
-	}
-	return nil
 }
