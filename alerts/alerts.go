@@ -1,5 +1,4 @@
-// Package alerts holds the Prometheus rule files, which are the source of the
-// PrometheusRule, the chart's rules and the runbooks' headings.
+// Package alerts holds the Prometheus rules, which are generated from the checks.
 package alerts
 
 //go:generate go run ./generate
@@ -8,7 +7,6 @@ import (
 	"bytes"
 	"embed"
 	"fmt"
-	"io/fs"
 	"maps"
 	"regexp"
 
@@ -16,13 +14,15 @@ import (
 )
 
 const (
-	// ClusterLabel tells clusters apart in the rule files. It may be absent.
+	// ClusterLabel tells clusters apart in the rules. It may be absent.
 	ClusterLabel = "cluster"
+	// RulesPath is the rule file, in Files and in the alerts folder.
+	RulesPath = "rules/talos-health.yml"
 	// RunbookBase and an alert's name with ".md" make its runbook_url.
 	RunbookBase = "https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/"
 )
 
-// Files holds the rule files, as rules/*.yml.
+// Files holds the rule file.
 //
 //go:embed rules/*.yml
 var Files embed.FS
@@ -39,39 +39,33 @@ type Group struct {
 	Rules    []Rule `yaml:"rules"`
 }
 
-// Rule is an alert, or a recording rule that alerts depend on. An alert's
-// collector label ties it to those rules, and must be kept.
+// Rule is an alert, or a recording rule that alerts depend on.
 type Rule struct {
-	Record        string            `yaml:"record,omitempty"`
-	Alert         string            `yaml:"alert,omitempty"`
-	Expr          string            `yaml:"expr"`
-	For           string            `yaml:"for,omitempty"`
-	KeepFiringFor string            `yaml:"keep_firing_for,omitempty"`
-	Labels        map[string]string `yaml:"labels,omitempty"`
-	Annotations   map[string]string `yaml:"annotations,omitempty"`
+	Record      string            `yaml:"record,omitempty"`
+	Alert       string            `yaml:"alert,omitempty"`
+	Expr        string            `yaml:"expr"`
+	For         string            `yaml:"for,omitempty"`
+	Labels      map[string]string `yaml:"labels,omitempty"`
+	Annotations map[string]string `yaml:"annotations,omitempty"`
 }
 
-// Load parses all the rule files into one, which the caller may change.
+// Load parses the rules, which the caller may change.
 func Load() (File, error) {
-	paths, err := fs.Glob(Files, "rules/*.yml")
+	text, err := Files.ReadFile(RulesPath)
 	if err != nil {
 		return File{}, err
 	}
-	var all File
-	for _, path := range paths {
-		text, err := Files.ReadFile(path)
-		if err != nil {
-			return File{}, err
-		}
-		decoder := yaml.NewDecoder(bytes.NewReader(text))
-		decoder.KnownFields(true)
-		var file File
-		if err := decoder.Decode(&file); err != nil {
-			return File{}, fmt.Errorf("parse %s: %w", path, err)
-		}
-		all.Groups = append(all.Groups, file.Groups...)
+	return Parse(text)
+}
+
+// Parse reads a rule file.
+func Parse(text []byte) (file File, err error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.KnownFields(true)
+	if err := decoder.Decode(&file); err != nil {
+		return File{}, fmt.Errorf("parse the rules: %w", err)
 	}
-	return all, nil
+	return file, nil
 }
 
 // Alerts lists the alerts, without the recording rules.

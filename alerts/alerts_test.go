@@ -1,7 +1,6 @@
 package alerts
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -47,31 +46,15 @@ func TestAlertsAreRegular(t *testing.T) {
 	}
 }
 
-func TestAlertsAreHeldByTheirOwnGroup(t *testing.T) {
-	selector := regexp.MustCompile(`collector=~?"([a-z_|]+)"`)
-	shapes := map[string]bool{}
-	for _, group := range load(t).Groups {
-		hold := group.Rules[0]
-		var collectors []string
-		if match := selector.FindStringSubmatch(hold.Expr); hold.Record == "talos_health:held" && match != nil {
-			collectors = strings.Split(match[1], "|")
-			shapes[selector.ReplaceAllString(hold.Expr, "")] = true
-		}
-		for _, rule := range group.Rules {
-			// These two are about being blind, so blindness cannot end them.
-			if rule.Alert == "" || rule.Alert == "TalosHealthExporterAbsent" || rule.Alert == "TalosHealthCollectorBlind" {
-				continue
-			}
-			if !slices.Contains(collectors, rule.Labels["collector"]) {
-				t.Errorf("%s: the first rule of %s does not hold collector %q", rule.Alert, group.Name, rule.Labels["collector"])
-			}
-			if !strings.Contains(rule.Expr, `talos_health:held{alertname="`+rule.Alert+`"}`) {
-				t.Errorf("%s would resolve when the exporter goes blind", rule.Alert)
-			}
+func TestRulesArePlain(t *testing.T) {
+	rules := load(t)
+	for _, alert := range rules.Alerts() {
+		if strings.Contains(alert.Expr, "\n") || strings.Contains(alert.Expr, "ALERTS") {
+			t.Errorf("%s is not one line without state: %s", alert.Alert, alert.Expr)
 		}
 	}
-	if len(shapes) != 1 {
-		t.Errorf("the groups hold their alerts in %d ways, want one", len(shapes))
+	if shared := len(rules.Groups[0].Rules) - len(rules.Alerts()); len(rules.Groups) != 1 || shared > 8 {
+		t.Errorf("%d groups and %d shared rules, want one and at most eight", len(rules.Groups), shared)
 	}
 }
 

@@ -7,232 +7,79 @@ metadata:
     app.kubernetes.io/name: talos-health-exporter
 spec:
   groups:
-    - name: talos-health.apiserver
+    - name: talos-health
       interval: 15s
       rules:
-        - record: talos_health:held
+        - record: talos_health:renamed
           expr: |
-            ALERTS{alertname=~"Talos.+", collector="apiserver"}
-              and on (cluster, collector, alertstate) talos_health:hold_allowed
-              unless on (cluster, collector) talos_health_collector_success == 1
-            or ALERTS{alertname=~"Talos.+", collector="apiserver", alertstate="firing"}
-              and on (cluster, collector, node) (
-                sum by (cluster, collector, node) (talos_health_unchecked * ignoring (node) group_left () talos_health_collector_success)
-                  == on (cluster, collector) group_left () sum by (cluster, collector) (talos_health_collector_success)
-              )
-              unless on (cluster, collector, node) talos_health:unchecked:since < time() - 3600
-          labels:
-            rules: apiserver
-        - record: talos_health:held
-          expr: |
-            ALERTS{alertname=~"TalosEtcdWritesFailing|TalosEtcdSlow", alertstate="firing"} and ignoring (alertstate) (
-              ALERTS_FOR_STATE{alertname=~"TalosEtcdWritesFailing|TalosEtcdSlow"} < on (cluster) group_left ()
-                (min by (cluster) (process_start_time_seconds and on (cluster, job, instance) talos_health_build_info) > time() - 300)
+            group by (cluster) (
+              present_over_time(talos_health_cluster_info[1d])
+                and on (id) talos_health_cluster_info
+                unless on (cluster) talos_health_build_info
             )
-          labels:
-            rules: apiserver-restart
-        - alert: TalosAPIServerNoneReady
+        - record: talos_health:alert_seen
+          expr: |
+            max by (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service) (label_replace(
+              talos_health_alert unless on (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, object_node, object_namespace, static_pod, talos_service) (
+                count by (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, object_node, object_namespace, static_pod, talos_service) (talos_health_alert{alertname=~"TalosEtcdQuorumLost|TalosAPIServerNoneReady|TalosAPIServerUnhealthy|TalosClusterEndpointDown|TalosNodeDown|TalosApidDown|TalosHealthCollectorBlind"})
+                  < on (cluster, alertname) group_left () sum by (cluster, alertname) (talos_health_alert_judged{alertname=~"TalosEtcdQuorumLost|TalosAPIServerNoneReady|TalosAPIServerUnhealthy|TalosClusterEndpointDown|TalosNodeDown|TalosApidDown|TalosHealthCollectorBlind"})
+                unless on (cluster, alertname, object_node) talos_health_alert_unjudged
+              ), "node", "$1", "object_node", "(.*)"
+            ))
+        - record: talos_health:alert_unjudged
           expr: |
             (
-              max by (cluster) (talos_health_apiserver_up)
-                unless on (cluster) (
-                  talos_health:mute{reason=~"cold_start|etcd_outage"}
-                  unless on (cluster) ALERTS{alertname="TalosAPIServerNoneReady", alertstate="firing"}
-                )
-              or max by (cluster) (talos_health:held{alertname="TalosAPIServerNoneReady"})
+              max by (cluster, alertname) (max_over_time(talos_health_alert_judged[2m])) == 1
+                unless on (cluster, alertname) (talos_health_alert_judged == 0 and talos_health_alert_judged offset 30s == 0)
+              or 0 * (max by (cluster, alertname) (max_over_time(talos_health_alert_judged[1h])) == 1)
             )
-            unless on (cluster) (talos_health_apiserver_up == 1 unless talos_health_apiserver_ready == 0)
-            unless on (cluster) talos_health_cluster_endpoint_ready == 1
-          for: 3m
-          labels:
-            collector: apiserver
-            severity: critical
-          annotations:
-            description: |-
-              No API server is ready, so nothing in the cluster can be read or changed.
-              {{- with printf "max by (cluster, address) (talos_health_apiserver_up{cluster=%q})" $labels.cluster | query | sortByLabel "address" }}
-              Addresses:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.address }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem=~'apiserver_down|apiserver_not_ready'})" $labels.cluster | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: talos-health-exporter check
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosAPIServerNoneReady.md
-            summary: No API server is ready.
-        - alert: TalosAPIServerUnhealthy
+            unless on (cluster, alertname) talos_health_alert_judged == 1
+            unless on (cluster) talos_health:renamed
+        - record: talos_health:alert_unjudged_node
           expr: |
-            max by (cluster, node, address) (talos_health_apiserver_ready or talos_health_apiserver_up) == 0
-              unless on (cluster, node) (
-                (
-                  talos_health:mute
-                  or talos_health_etcd_member_healthy == 0
-                  or talos_health_static_pod_running{static_pod="kube-apiserver"} == 0
-                  or talos_health_service_healthy{talos_service=~"kubelet|cri"} == 0
-                )
-                unless on (cluster, node) ALERTS{alertname="TalosAPIServerUnhealthy", alertstate="firing"}
-              )
-            or max by (cluster, node, address) (talos_health:held{alertname="TalosAPIServerUnhealthy"})
-          for: 5m
-          labels:
-            collector: apiserver
-            severity: warning
-          annotations:
-            description: |-
-              The API server at {{ $labels.address }}{{ with $labels.node }} on {{ . }}{{ end }} is down or not ready.
-              {{- with printf "max by (cluster, check) (talos_health_apiserver_check_failing{cluster=%q, address=%q})" $labels.cluster $labels.address | query | sortByLabel "check" }}
-              Failing checks:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.check }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem=~'apiserver_down|apiserver_not_ready', subject=%q})" $labels.cluster $labels.address | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: talos-health-exporter check
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosAPIServerUnhealthy.md
-            summary: An API server is down or not ready.
-        - alert: TalosClusterEndpointDown
+            count by (cluster, alertname, node) (label_replace(talos_health_alert_unjudged, "node", "$1", "object_node", "(.*)"))
+              >= on (cluster, alertname) group_left () sum by (cluster, alertname) (talos_health_alert_judged)
+        - record: talos_health:alert
           expr: |
-            max by (cluster, address) (talos_health_cluster_endpoint_ready or talos_health_cluster_endpoint_up) == 0
-              unless on (cluster) (
-                talos_health:mute{node=""}
-                unless on (cluster) ALERTS{alertname="TalosClusterEndpointDown", alertstate="firing"}
-              )
-            or max by (cluster, address) (talos_health:held{alertname="TalosClusterEndpointDown"})
-            or max by (cluster, address) (ALERTS{alertname="TalosClusterEndpointDown", alertstate="firing"})
-              and on (cluster, address) present_over_time(talos_health_cluster_endpoint_up[1h])
-              unless on (cluster) talos_health_cluster_endpoint_up
-          for: 3m
-          labels:
-            collector: apiserver
-            severity: critical
-          annotations:
-            description: |-
-              The VIP or load balancer at {{ $labels.address }} does not lead to a ready API server.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='cluster_endpoint_down'})" $labels.cluster | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: {{ with printf "talos_health_apiserver_ready{cluster=%q} == 1" $labels.cluster | query }}kubectl --server 'https://{{ . | sortByLabel "address" | first | label "address" }}' --tls-server-name kubernetes.default.svc get nodes{{ else }}talos-health-exporter check{{ end }}
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosClusterEndpointDown.md
-            summary: The cluster's endpoint does not work.
-        - alert: TalosEtcdWritesFailing
-          expr: |
-            max by (cluster) (
-              talos_health_apiserver_etcd_failing == 1
-              unless on (cluster, node) (
-                (talos_health:mute or talos_health_etcd_member_healthy == 0)
-                unless on (cluster) ALERTS{alertname="TalosEtcdWritesFailing", alertstate="firing"}
-              )
+            (min by (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service) (talos_health:alert) or floor(time() * group by (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service) (talos_health:alert_seen)))
+            and on (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service) (
+              talos_health:alert_seen == 1
+              or talos_health:alert and on (cluster, alertname) talos_health:alert_unjudged == 1
+              or ALERTS{alertstate="firing"} and on (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service) talos_health:alert_seen
+              or ALERTS{alertstate="firing"} and on (cluster, alertname) talos_health:alert_unjudged
+              or ALERTS{alertstate="firing"} and on (cluster, alertname, node) talos_health:alert_unjudged_node
             )
-            or max by (cluster) (talos_health:held{alertname="TalosEtcdWritesFailing"})
-          for: 5m
-          labels:
-            collector: apiserver
-            severity: warning
-          annotations:
-            description: |-
-              API servers' writes to etcd keep failing.
-              {{- with printf "max by (cluster, address) (talos_health_apiserver_etcd_failing{cluster=%q} == 1)" $labels.cluster | query | sortByLabel "address" }}
-              API servers:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.address }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              Next: talos-health-exporter check
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdWritesFailing.md
-            summary: Writes to etcd keep failing.
-        - alert: TalosEtcdSlow
+        - record: talos_health:alert_info
           expr: |
-            max by (cluster) (
-              talos_health_apiserver_etcd_slow == 1
-              unless on (cluster, node) (
-                (talos_health:mute or talos_health_etcd_member_healthy == 0 or talos_health_apiserver_etcd_failing == 1)
-                unless on (cluster) ALERTS{alertname="TalosEtcdSlow", alertstate="firing"}
-              )
-            )
-            or max by (cluster) (talos_health:held{alertname="TalosEtcdSlow"})
-          for: 5m
-          labels:
-            collector: apiserver
-            severity: warning
-          annotations:
-            description: |-
-              API servers' writes to etcd keep being slow.
-              {{- with printf "max by (cluster, address) (talos_health_apiserver_etcd_slow{cluster=%q} == 1)" $labels.cluster | query | sortByLabel "address" }}
-              API servers:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.address }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              Next: talos-health-exporter check
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdSlow.md
-            summary: Writes to etcd are slow.
-        - alert: TalosAPIServerCertificateExpiring
-          expr: |
-            min by (cluster) (talos_health_apiserver_certificate_expiry_timestamp_seconds and talos_health_apiserver_up) - time()
-              < min by (cluster) (talos_health_certificate_expiry_threshold_seconds)
-            or max by (cluster) (talos_health:held{alertname="TalosAPIServerCertificateExpiring"})
-          for: 15m
-          labels:
-            collector: apiserver
-            severity: warning
-          annotations:
-            description: |-
-              An API server's certificate is about to expire, or has.
-              {{- with printf "max by (cluster, address) (talos_health_apiserver_certificate_expiry_timestamp_seconds{cluster=%[1]q} and talos_health_apiserver_up{cluster=%[1]q}) - time() < on (cluster) group_left () min by (cluster) (talos_health_certificate_expiry_threshold_seconds{cluster=%[1]q})" $labels.cluster | query | sortByLabel "address" }}
-              Addresses:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.address }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              Next: talos-health-exporter check
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosAPIServerCertificateExpiring.md
-            summary: An API server's certificate is about to expire.
-    - name: talos-health.etcd
-      interval: 15s
-      rules:
+            max by (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service, why, detail, next) (label_replace(talos_health_alert_info, "node", "$1", "object_node", "(.*)"))
         - record: talos_health:held
           expr: |
-            ALERTS{alertname=~"Talos.+", collector="etcd"}
-              and on (cluster, collector, alertstate) talos_health:hold_allowed
-              unless on (cluster, collector) talos_health_collector_success == 1
-            or ALERTS{alertname=~"Talos.+", collector="etcd", alertstate="firing"}
-              and on (cluster, collector, node) (
-                sum by (cluster, collector, node) (talos_health_unchecked * ignoring (node) group_left () talos_health_collector_success)
-                  == on (cluster, collector) group_left () sum by (cluster, collector) (talos_health_collector_success)
-              )
-              unless on (cluster, collector, node) talos_health:unchecked:since < time() - 3600
-          labels:
-            rules: etcd
+            ALERTS and on (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service) (talos_health:alert unless on (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service) talos_health:alert_seen)
+        - record: talos_health:mute
+          expr: |
+            min by (cluster, node, reason) (label_replace(talos_health_mute, "node", "$1", "object_node", "(.*)"))
         - alert: TalosEtcdQuorumLost
-          expr: |
-            (
-              max by (cluster) (talos_health_etcd_has_quorum) == 0
-                unless on (cluster) (
-                  talos_health:mute{reason="cold_start"}
-                  unless on (cluster) ALERTS{alertname="TalosEtcdQuorumLost", alertstate="firing"}
-                )
-              or max by (cluster) (talos_health:held{alertname="TalosEtcdQuorumLost"})
-              or max by (cluster) (ALERTS{alertname="TalosEtcdQuorumLost", alertstate="firing"})
-                and on (cluster) present_over_time(talos_health_etcd_has_quorum[1h])
-            )
-            unless on (cluster) talos_health_etcd_has_quorum == 1
-          for: 3m
+          expr: group by (cluster) (talos_health:alert{alertname="TalosEtcdQuorumLost"} <= time() - 30)
+          for: 1m
           labels:
             collector: etcd
             severity: critical
           annotations:
             description: |-
               etcd has no leader, so nothing in the cluster can change.
-              {{- with printf "max by (cluster, node) (talos_health_etcd_member_healthy{cluster=%q, node!=''} == 0)" $labels.cluster | query | sortByLabel "node" }}
-              Unhealthy members:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.node }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosEtcdQuorumLost', cluster=%q}[1h]))" $labels.cluster | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
               {{- end }}
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='etcd_quorum_lost'})" $labels.cluster | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
               {{- end }}
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%[1]q, address!=''} and on (cluster, node) talos_health_etcd_member_healthy{cluster=%[1]q} == 0 and on (cluster, node) talos_health_apid_up{cluster=%[1]q} == 1" $labels.cluster | query }}{{ . | sortByLabel "node" | first | label "address" }}{{ else }}CONTROL_PLANE{{ end }} service etcd
+              Next: {{ .Labels.next }}
+              {{- end }}
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdQuorumLost.md
             summary: etcd has lost quorum.
         - alert: TalosEtcdAlarm
-          expr: |
-            max by (cluster, alarm) (talos_health_etcd_member_alarm) == 1
-            or max by (cluster, alarm) (talos_health:held{alertname="TalosEtcdAlarm"})
+          expr: group by (cluster, alarm) (talos_health:alert{alertname="TalosEtcdAlarm"})
           for: 1m
           labels:
             collector: etcd
@@ -240,53 +87,39 @@ spec:
           annotations:
             description: |-
               etcd has raised {{ $labels.alarm }}, so nothing in the cluster can change.
-              {{- with printf "max by (cluster, node) (talos_health_etcd_member_alarm{cluster=%q, alarm=%q, node!=''} == 1)" $labels.cluster $labels.alarm | query | sortByLabel "node" }}
-              Members:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.node }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosEtcdAlarm', cluster=%q, alarm=%q}[1h]))" $labels.cluster $labels.alarm | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
               {{- end }}
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='etcd_alarm'})" $labels.cluster | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
               {{- end }}
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%q, role='controlplane', address!=''}" $labels.cluster | query }}{{ . | sortByLabel "node" | first | label "address" }}{{ else }}CONTROL_PLANE{{ end }} etcd status
+              Next: {{ .Labels.next }}
+              {{- end }}
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdAlarm.md
             summary: etcd has raised an alarm and refuses writes.
         - alert: TalosEtcdMemberUnhealthy
-          expr: |
-            max by (cluster, node) (talos_health_etcd_member_healthy{node!=""}) == 0
-              unless on (cluster, node) (
-                (
-                  talos_health:mute{reason=~"maintenance|cold_start|node_down|etcd_outage"}
-                  or talos_health_machine_time_synced == 0
-                  or talos_health_etcd_member_learner == 1
-                  or talos_health_etcd_node_without_member
-                )
-                unless on (cluster, node) ALERTS{alertname="TalosEtcdMemberUnhealthy", alertstate="firing"}
-              )
-            or max by (cluster, node) (talos_health:held{alertname="TalosEtcdMemberUnhealthy"})
-          for: 5m
+          expr: group by (cluster, node) (talos_health:alert{alertname="TalosEtcdMemberUnhealthy"} <= time() - 240)
+          for: 1m
           labels:
             collector: etcd
             severity: warning
           annotations:
             description: |-
               The etcd member on {{ $labels.node }} is unhealthy.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='etcd_member_unhealthy', node=%q})" $labels.cluster $labels.node | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosEtcdMemberUnhealthy', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
               {{- end }}
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%q, node=%q, address!=''}" $labels.cluster $labels.node | query }}{{ . | first | label "address" }}{{ else }}{{ $labels.node }}{{ end }} service etcd
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdMemberUnhealthy.md
             summary: An etcd member is unhealthy.
         - alert: TalosEtcdMemberWithoutNode
-          expr: |
-            max by (cluster, member_id) (talos_health_etcd_member_without_node)
-              unless on (cluster) (
-                talos_health:mute{reason=~"cold_start|etcd_outage"}
-                unless on (cluster) ALERTS{alertname="TalosEtcdMemberWithoutNode", alertstate="firing"}
-              )
-            or max by (cluster, member_id) (talos_health:held{alertname="TalosEtcdMemberWithoutNode"})
+          expr: group by (cluster, member_id) (talos_health:alert{alertname="TalosEtcdMemberWithoutNode"})
           for: 15m
           labels:
             collector: etcd
@@ -294,26 +127,19 @@ spec:
           annotations:
             description: |-
               etcd member {{ $labels.member_id }} belongs to no control-plane node, and still counts towards quorum.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='etcd_member_without_node', subject=%q})" $labels.cluster $labels.member_id | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosEtcdMemberWithoutNode', cluster=%q, member_id=%q}[1h]))" $labels.cluster $labels.member_id | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
               {{- end }}
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%[1]q, address!=''} and on (cluster, node) talos_health_etcd_member_healthy{cluster=%[1]q} == 1" $labels.cluster | query }}{{ . | sortByLabel "node" | first | label "address" }}{{ else }}CONTROL_PLANE{{ end }} etcd members
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdMemberWithoutNode.md
             summary: An etcd member belongs to no node.
         - alert: TalosEtcdNodeWithoutMember
-          expr: |
-            max by (cluster, node) (talos_health_etcd_node_without_member)
-              unless on (cluster, node) (
-                (
-                  talos_health:mute{reason=~"maintenance|cold_start|node_down|etcd_outage"}
-                  or talos_health_machine_time_synced == 0
-                  or talos_health:scope and on (cluster) talos_health_etcd_member_without_node
-                )
-                unless on (cluster, node) ALERTS{alertname="TalosEtcdNodeWithoutMember", alertstate="firing"}
-              )
-            or max by (cluster, node) (talos_health:held{alertname="TalosEtcdNodeWithoutMember"})
+          expr: group by (cluster, node) (talos_health:alert{alertname="TalosEtcdNodeWithoutMember"})
           for: 10m
           labels:
             collector: etcd
@@ -321,17 +147,19 @@ spec:
           annotations:
             description: |-
               Control-plane node {{ $labels.node }} has no etcd member.
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%q, node=%q, address!=''}" $labels.cluster $labels.node | query }}{{ . | first | label "address" }}{{ else }}{{ $labels.node }}{{ end }} service etcd
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosEtcdNodeWithoutMember', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdNodeWithoutMember.md
             summary: A control-plane node is not in etcd.
         - alert: TalosEtcdMembersDiffer
-          expr: |
-            max by (cluster) (talos_health_etcd_members_consistent) == 0
-              unless on (cluster) (
-                talos_health:mute{reason="cold_start"}
-                unless on (cluster) ALERTS{alertname="TalosEtcdMembersDiffer", alertstate="firing"}
-              )
-            or max by (cluster) (talos_health:held{alertname="TalosEtcdMembersDiffer"})
+          expr: group by (cluster) (talos_health:alert{alertname="TalosEtcdMembersDiffer"})
           for: 10m
           labels:
             collector: etcd
@@ -339,17 +167,19 @@ spec:
           annotations:
             description: |-
               Control-plane nodes list different etcd members, so there may be two clusters.
-              Next: talos-health-exporter check
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosEtcdMembersDiffer', cluster=%q}[1h]))" $labels.cluster | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdMembersDiffer.md
             summary: Nodes disagree about etcd's members.
         - alert: TalosEtcdLearnerStuck
-          expr: |
-            max by (cluster, node) (talos_health_etcd_member_learner{node!=""}) == 1
-              unless on (cluster, node) (
-                talos_health:mute{reason=~"maintenance|cold_start|node_down|etcd_outage"}
-                unless on (cluster, node) ALERTS{alertname="TalosEtcdLearnerStuck", alertstate="firing"}
-              )
-            or max by (cluster, node) (talos_health:held{alertname="TalosEtcdLearnerStuck"})
+          expr: group by (cluster, node) (talos_health:alert{alertname="TalosEtcdLearnerStuck"})
           for: 10m
           labels:
             collector: etcd
@@ -357,22 +187,19 @@ spec:
           annotations:
             description: |-
               The etcd member on {{ $labels.node }} has not been promoted, and keeps others from joining.
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%q, node=%q, address!=''}" $labels.cluster $labels.node | query }}{{ . | first | label "address" }}{{ else }}{{ $labels.node }}{{ end }} etcd status
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosEtcdLearnerStuck', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdLearnerStuck.md
             summary: An etcd member is still a learner.
         - alert: TalosEtcdMemberLagging
-          expr: |
-            max by (cluster, node) (talos_health_etcd_member_raft_lag_entries{node!=""})
-              > on (cluster) group_left () max by (cluster) (talos_health_etcd_raft_lag_threshold_entries)
-              unless on (cluster, node) (
-                (
-                  talos_health:mute{reason=~"maintenance|cold_start|node_down|etcd_outage"}
-                  or talos_health_etcd_member_healthy == 0
-                  or talos_health_etcd_member_learner == 1
-                )
-                unless on (cluster, node) ALERTS{alertname="TalosEtcdMemberLagging", alertstate="firing"}
-              )
-            or max by (cluster, node) (talos_health:held{alertname="TalosEtcdMemberLagging"})
+          expr: group by (cluster, node) (talos_health:alert{alertname="TalosEtcdMemberLagging"})
           for: 10m
           labels:
             collector: etcd
@@ -380,18 +207,19 @@ spec:
           annotations:
             description: |-
               The etcd member on {{ $labels.node }} stays far behind the others.
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%q, node=%q, address!=''}" $labels.cluster $labels.node | query }}{{ . | first | label "address" }}{{ else }}{{ $labels.node }}{{ end }} etcd status
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosEtcdMemberLagging', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdMemberLagging.md
             summary: An etcd member is falling behind.
         - alert: TalosEtcdSpaceLow
-          expr: |
-            max by (cluster) (talos_health_etcd_db_size_bytes / (talos_health_etcd_db_quota_bytes > 0))
-              >= max by (cluster) (talos_health_etcd_space_threshold_ratio)
-              unless on (cluster) (
-                talos_health:mute{reason="etcd_outage"}
-                unless on (cluster) ALERTS{alertname="TalosEtcdSpaceLow", alertstate="firing"}
-              )
-            or max by (cluster) (talos_health:held{alertname="TalosEtcdSpaceLow"})
+          expr: group by (cluster) (talos_health:alert{alertname="TalosEtcdSpaceLow"})
           for: 10m
           labels:
             collector: etcd
@@ -399,38 +227,818 @@ spec:
           annotations:
             description: |-
               etcd's database takes most of its quota.
-              {{- with printf "max by (cluster, node) (talos_health_finding{cluster=%q, problem='etcd_space_low', node!=''})" $labels.cluster | query | sortByLabel "node" }}
-              Members:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.node }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosEtcdSpaceLow', cluster=%q}[1h]))" $labels.cluster | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
               {{- end }}
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='etcd_space_low'})" $labels.cluster | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
               {{- end }}
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%q, role='controlplane', address!=''}" $labels.cluster | query }}{{ . | sortByLabel "node" | first | label "address" }}{{ else }}CONTROL_PLANE{{ end }} etcd status
+              Next: {{ .Labels.next }}
+              {{- end }}
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdSpaceLow.md
             summary: etcd is close to its quota.
-    - name: talos-health.exporter
-      interval: 15s
-      rules:
-        - record: talos_health:held
-          expr: |
-            ALERTS{alertname=~"Talos.+", collector="credential"}
-              and on (cluster, collector, alertstate) talos_health:hold_allowed
-              unless on (cluster, collector) talos_health_collector_success == 1
-            or ALERTS{alertname=~"Talos.+", collector="credential", alertstate="firing"}
-              and on (cluster, collector, node) (
-                sum by (cluster, collector, node) (talos_health_unchecked * ignoring (node) group_left () talos_health_collector_success)
-                  == on (cluster, collector) group_left () sum by (cluster, collector) (talos_health_collector_success)
-              )
-              unless on (cluster, collector, node) talos_health:unchecked:since < time() - 3600
+        - alert: TalosEtcdWritesFailing
+          expr: group by (cluster) (talos_health:alert{alertname="TalosEtcdWritesFailing"} <= time() - 240)
+          for: 1m
           labels:
-            rules: exporter
+            collector: apiserver
+            severity: warning
+          annotations:
+            description: |-
+              API servers' writes to etcd keep failing.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosEtcdWritesFailing', cluster=%q}[1h]))" $labels.cluster | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdWritesFailing.md
+            summary: Writes to etcd keep failing.
+        - alert: TalosEtcdSlow
+          expr: group by (cluster) (talos_health:alert{alertname="TalosEtcdSlow"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: apiserver
+            severity: warning
+          annotations:
+            description: |-
+              API servers' writes to etcd keep being slow.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosEtcdSlow', cluster=%q}[1h]))" $labels.cluster | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdSlow.md
+            summary: Writes to etcd are slow.
+        - alert: TalosAPIServerNoneReady
+          expr: group by (cluster) (talos_health:alert{alertname="TalosAPIServerNoneReady"} <= time() - 60)
+          for: 1m
+          labels:
+            collector: apiserver
+            severity: critical
+          annotations:
+            description: |-
+              No API server is ready, so nothing in the cluster can be read or changed.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosAPIServerNoneReady', cluster=%q}[1h]))" $labels.cluster | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosAPIServerNoneReady.md
+            summary: No API server is ready.
+        - alert: TalosAPIServerUnhealthy
+          expr: group by (cluster, node, address) (talos_health:alert{alertname="TalosAPIServerUnhealthy"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: apiserver
+            severity: warning
+          annotations:
+            description: |-
+              The API server at {{ $labels.address }}{{ with $labels.node }} on {{ . }}{{ end }} is down or not ready.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosAPIServerUnhealthy', cluster=%q, node=%q, address=%q}[1h]))" $labels.cluster $labels.node $labels.address | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosAPIServerUnhealthy.md
+            summary: An API server is down or not ready.
+        - alert: TalosClusterEndpointDown
+          expr: group by (cluster, address) (talos_health:alert{alertname="TalosClusterEndpointDown"} <= time() - 120)
+          for: 1m
+          labels:
+            collector: apiserver
+            severity: critical
+          annotations:
+            description: |-
+              The VIP or load balancer at {{ $labels.address }} does not lead to a ready API server.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosClusterEndpointDown', cluster=%q, address=%q}[1h]))" $labels.cluster $labels.address | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosClusterEndpointDown.md
+            summary: The cluster's endpoint does not work.
+        - alert: TalosWebhookFailingClosed
+          expr: group by (cluster, configuration) (talos_health:alert{alertname="TalosWebhookFailingClosed"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: webhook
+            severity: critical
+          annotations:
+            description: |-
+              Admission webhooks of {{ $labels.configuration }} are failing. Every request that they match is refused.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosWebhookFailingClosed', cluster=%q, configuration=%q}[1h]))" $labels.cluster $labels.configuration | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosWebhookFailingClosed.md
+            summary: An admission webhook is failing and blocks requests.
+        - alert: TalosWebhookFailingOpen
+          expr: group by (cluster, configuration) (talos_health:alert{alertname="TalosWebhookFailingOpen"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: webhook
+            severity: warning
+          annotations:
+            description: |-
+              Admission webhooks of {{ $labels.configuration }} are failing. Requests pass unchecked and unchanged.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosWebhookFailingOpen', cluster=%q, configuration=%q}[1h]))" $labels.cluster $labels.configuration | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosWebhookFailingOpen.md
+            summary: An admission webhook is failing and is skipped.
+        - alert: TalosWebhookFailingSometimes
+          expr: group by (cluster, configuration) (talos_health:alert{alertname="TalosWebhookFailingSometimes"})
+          for: 15m
+          labels:
+            collector: webhook
+            severity: warning
+          annotations:
+            description: |-
+              Admission webhooks of {{ $labels.configuration }} fail now and then, and those requests are refused.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosWebhookFailingSometimes', cluster=%q, configuration=%q}[1h]))" $labels.cluster $labels.configuration | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosWebhookFailingSometimes.md
+            summary: An admission webhook fails a few requests.
+        - alert: TalosAPIServiceUnavailable
+          expr: group by (cluster, apiservice) (talos_health:alert{alertname="TalosAPIServiceUnavailable"})
+          for: 10m
+          labels:
+            collector: apiservice
+            severity: warning
+          annotations:
+            description: |-
+              Aggregated API {{ $labels.apiservice }} is unavailable.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosAPIServiceUnavailable', cluster=%q, apiservice=%q}[1h]))" $labels.cluster $labels.apiservice | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosAPIServiceUnavailable.md
+            summary: An aggregated API is unavailable.
+        - alert: TalosLeaseNotRenewed
+          expr: group by (cluster, object_namespace, lease) (talos_health:alert{alertname="TalosLeaseNotRenewed"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: lease
+            severity: warning
+          annotations:
+            description: |-
+              Nothing holds lease {{ $labels.object_namespace }}/{{ $labels.lease }}, so the work of its leader is not done.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosLeaseNotRenewed', cluster=%q, object_namespace=%q, lease=%q}[1h]))" $labels.cluster $labels.object_namespace $labels.lease | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosLeaseNotRenewed.md
+            summary: A leader lease is not being renewed.
+        - alert: TalosLeaseFlapping
+          expr: group by (cluster, object_namespace, lease) (talos_health:alert{alertname="TalosLeaseFlapping"})
+          for: 15m
+          labels:
+            collector: lease
+            severity: warning
+          annotations:
+            description: |-
+              The holder of lease {{ $labels.object_namespace }}/{{ $labels.lease }} keeps changing.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosLeaseFlapping', cluster=%q, object_namespace=%q, lease=%q}[1h]))" $labels.cluster $labels.object_namespace $labels.lease | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosLeaseFlapping.md
+            summary: A leader keeps changing.
+        - alert: TalosAPIServerCertificateExpiring
+          expr: group by (cluster) (talos_health:alert{alertname="TalosAPIServerCertificateExpiring"})
+          for: 15m
+          labels:
+            collector: apiserver
+            severity: warning
+          annotations:
+            description: |-
+              An API server's certificate is about to expire, or has.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosAPIServerCertificateExpiring', cluster=%q}[1h]))" $labels.cluster | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosAPIServerCertificateExpiring.md
+            summary: An API server's certificate is about to expire.
+        - alert: TalosHealthCredentialExpiring
+          expr: group by (cluster, credential) (talos_health:alert{alertname="TalosHealthCredentialExpiring"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: credential
+            severity: warning
+          annotations:
+            description: |-
+              The exporter's {{ $labels.credential }} certificate is about to expire, or has.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosHealthCredentialExpiring', cluster=%q, credential=%q}[1h]))" $labels.cluster $labels.credential | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosHealthCredentialExpiring.md
+            summary: The exporter's credential is about to expire.
+        - alert: TalosNodeDown
+          expr: group by (cluster, node) (talos_health:alert{alertname="TalosNodeDown"} <= time() - 150)
+          for: 1m
+          labels:
+            collector: apid
+            severity: warning
+          annotations:
+            description: |-
+              Nothing answers on {{ $labels.node }}: it is off or cut off.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosNodeDown', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNodeDown.md
+            summary: A node is down.
+        - alert: TalosApidDown
+          expr: group by (cluster, node) (talos_health:alert{alertname="TalosApidDown"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: apid
+            severity: warning
+          annotations:
+            description: |-
+              The Talos API of {{ $labels.node }} does not answer, although Kubernetes has the node as Ready.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosApidDown', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosApidDown.md
+            summary: A node's Talos API does not answer.
+        - alert: TalosClockNotSynced
+          expr: group by (cluster, node) (talos_health:alert{alertname="TalosClockNotSynced"})
+          for: 10m
+          labels:
+            collector: machine
+            severity: warning
+          annotations:
+            description: |-
+              The clock of {{ $labels.node }} is not synchronised, which holds back etcd and the kubelet.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosClockNotSynced', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosClockNotSynced.md
+            summary: A node's clock is not synchronised.
+        - alert: TalosServiceUnhealthy
+          expr: group by (cluster, node, talos_service) (talos_health:alert{alertname="TalosServiceUnhealthy"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: apid
+            severity: warning
+          annotations:
+            description: |-
+              Service {{ $labels.talos_service }} on {{ $labels.node }} is not running, or fails its health check.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosServiceUnhealthy', cluster=%q, node=%q, talos_service=%q}[1h]))" $labels.cluster $labels.node $labels.talos_service | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosServiceUnhealthy.md
+            summary: A Talos service is unhealthy.
+        - alert: TalosNodeNotReady
+          expr: group by (cluster, node) (talos_health:alert{alertname="TalosNodeNotReady"} <= time() - 150)
+          for: 1m
+          labels:
+            collector: node
+            severity: warning
+          annotations:
+            description: |-
+              Node {{ $labels.node }} is not Ready.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosNodeNotReady', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNodeNotReady.md
+            summary: A node is not Ready.
+        - alert: TalosNodeUnregistered
+          expr: group by (cluster, node) (talos_health:alert{alertname="TalosNodeUnregistered"})
+          for: 15m
+          labels:
+            collector: node
+            severity: warning
+          annotations:
+            description: |-
+              Talos runs on {{ $labels.node }}, and Kubernetes has no such Node.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosNodeUnregistered', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNodeUnregistered.md
+            summary: A Talos node is not in Kubernetes.
+        - alert: TalosNodeUnderPressure
+          expr: group by (cluster, node) (talos_health:alert{alertname="TalosNodeUnderPressure"})
+          for: 10m
+          labels:
+            collector: node
+            severity: warning
+          annotations:
+            description: |-
+              The kubelet on {{ $labels.node }} is short of a resource, and evicts pods.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosNodeUnderPressure', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNodeUnderPressure.md
+            summary: A node is running out of a resource.
+        - alert: TalosMachineNotReady
+          expr: group by (cluster, node) (talos_health:alert{alertname="TalosMachineNotReady"})
+          for: 15m
+          labels:
+            collector: machine
+            severity: warning
+          annotations:
+            description: |-
+              Talos on {{ $labels.node }} is not ready, and no other alert says why.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosMachineNotReady', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosMachineNotReady.md
+            summary: A machine is not ready.
+        - alert: TalosDiagnosticRaised
+          expr: group by (cluster, node, diagnostic) (talos_health:alert{alertname="TalosDiagnosticRaised"})
+          for: 10m
+          labels:
+            collector: machine
+            severity: warning
+          annotations:
+            description: |-
+              Talos on {{ $labels.node }} raises diagnostic {{ $labels.diagnostic }}.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosDiagnosticRaised', cluster=%q, node=%q, diagnostic=%q}[1h]))" $labels.cluster $labels.node $labels.diagnostic | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosDiagnosticRaised.md
+            summary: Talos has raised a diagnostic.
+        - alert: TalosKubeletCSRPending
+          expr: group by (cluster, node) (talos_health:alert{alertname="TalosKubeletCSRPending"})
+          for: 10m
+          labels:
+            collector: node
+            severity: warning
+          annotations:
+            description: |-
+              Nothing approves the request of {{ $labels.node }} for a serving certificate.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosKubeletCSRPending', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosKubeletCSRPending.md
+            summary: A kubelet's serving certificate is not approved.
+        - alert: TalosNodeMaintenanceStuck
+          expr: group by (cluster, node) (talos_health:alert{alertname="TalosNodeMaintenanceStuck"})
+          for: 1m
+          labels:
+            collector: node
+            severity: warning
+          annotations:
+            description: |-
+              Node {{ $labels.node }} has been in maintenance for over 30 minutes, so its alerts are no longer muted.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosNodeMaintenanceStuck', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNodeMaintenanceStuck.md
+            summary: A node has been in maintenance for over 30 minutes.
+        - alert: TalosStaticPodNotRunning
+          expr: group by (cluster, node, object_namespace, static_pod) (talos_health:alert{alertname="TalosStaticPodNotRunning"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: mirror_pod
+            severity: warning
+          annotations:
+            description: |-
+              Static pod {{ $labels.object_namespace }}/{{ $labels.static_pod }} on {{ $labels.node }} is not running, or not ready.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosStaticPodNotRunning', cluster=%q, node=%q, object_namespace=%q, static_pod=%q}[1h]))" $labels.cluster $labels.node $labels.object_namespace $labels.static_pod | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosStaticPodNotRunning.md
+            summary: A static pod is not running.
+        - alert: TalosMirrorPodMissing
+          expr: group by (cluster, node, object_namespace, static_pod) (talos_health:alert{alertname="TalosMirrorPodMissing"} <= time() - 60)
+          for: 1m
+          labels:
+            collector: mirror_pod
+            severity: warning
+          annotations:
+            description: |-
+              Static pod {{ $labels.object_namespace }}/{{ $labels.static_pod }} on {{ $labels.node }} has no mirror pod in Kubernetes, or an outdated one.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosMirrorPodMissing', cluster=%q, node=%q, object_namespace=%q, static_pod=%q}[1h]))" $labels.cluster $labels.node $labels.object_namespace $labels.static_pod | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosMirrorPodMissing.md
+            summary: A static pod has no current mirror pod.
+        - alert: TalosMirrorPodOrphaned
+          expr: group by (cluster, node, object_namespace, static_pod) (talos_health:alert{alertname="TalosMirrorPodOrphaned"})
+          for: 15m
+          labels:
+            collector: mirror_pod
+            severity: warning
+          annotations:
+            description: |-
+              Kubernetes shows {{ $labels.object_namespace }}/{{ $labels.static_pod }} on {{ $labels.node }}, which Talos does not run.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosMirrorPodOrphaned', cluster=%q, node=%q, object_namespace=%q, static_pod=%q}[1h]))" $labels.cluster $labels.node $labels.object_namespace $labels.static_pod | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosMirrorPodOrphaned.md
+            summary: A mirror pod has no static pod.
+        - alert: TalosMirrorPodAtRisk
+          expr: group by (cluster, object_namespace, static_pod) (talos_health:alert{alertname="TalosMirrorPodAtRisk"} <= time() - 60)
+          for: 1m
+          labels:
+            collector: mirror_pod
+            severity: warning
+          annotations:
+            description: |-
+              The mirror of static pod {{ $labels.object_namespace }}/{{ $labels.static_pod }} would be refused at the next upgrade or change.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosMirrorPodAtRisk', cluster=%q, object_namespace=%q, static_pod=%q}[1h]))" $labels.cluster $labels.object_namespace $labels.static_pod | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosMirrorPodAtRisk.md
+            summary: A mirror pod would be refused if it were created again.
+        - alert: TalosRBACObjectMissing
+          expr: group by (cluster, name) (talos_health:alert{alertname="TalosRBACObjectMissing"} <= time() - 60)
+          for: 1m
+          labels:
+            collector: rbac
+            severity: warning
+          annotations:
+            description: |-
+              RBAC named {{ $labels.name }} is missing.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosRBACObjectMissing', cluster=%q, name=%q}[1h]))" $labels.cluster $labels.name | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosRBACObjectMissing.md
+            summary: An RBAC object that the cluster needs is missing.
+        - alert: TalosRBACObjectBroken
+          expr: group by (cluster, name) (talos_health:alert{alertname="TalosRBACObjectBroken"} <= time() - 60)
+          for: 1m
+          labels:
+            collector: rbac
+            severity: warning
+          annotations:
+            description: |-
+              RBAC named {{ $labels.name }} exists, and no longer grants what it should.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosRBACObjectBroken', cluster=%q, name=%q}[1h]))" $labels.cluster $labels.name | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosRBACObjectBroken.md
+            summary: An RBAC object has lost rules, a subject or its role.
+        - alert: TalosCNIAgentDown
+          expr: group by (cluster, node, agent) (talos_health:alert{alertname="TalosCNIAgentDown"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: cni
+            severity: warning
+          annotations:
+            description: |-
+              The {{ $labels.agent }} agent on {{ $labels.node }} is not ready.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosCNIAgentDown', cluster=%q, node=%q, agent=%q}[1h]))" $labels.cluster $labels.node $labels.agent | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosCNIAgentDown.md
+            summary: A node's CNI agent is down.
+        - alert: TalosSandboxesFailingOnMostNodes
+          expr: group by (cluster) (talos_health:alert{alertname="TalosSandboxesFailingOnMostNodes"} <= time() - 30)
+          for: 1m
+          labels:
+            collector: cni
+            severity: critical
+          annotations:
+            description: |-
+              New pods get no sandbox on most of the nodes.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosSandboxesFailingOnMostNodes', cluster=%q}[1h]))" $labels.cluster | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosSandboxesFailingOnMostNodes.md
+            summary: Most nodes cannot start pods.
+        - alert: TalosSandboxFailureMoving
+          expr: group by (cluster) (talos_health:alert{alertname="TalosSandboxFailureMoving"})
+          for: 1m
+          labels:
+            collector: cni
+            severity: warning
+          annotations:
+            description: |-
+              Pods cannot get a sandbox on one node after another.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosSandboxFailureMoving', cluster=%q}[1h]))" $labels.cluster | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosSandboxFailureMoving.md
+            summary: Pods cannot get a sandbox on one node after another.
+        - alert: TalosSandboxFailing
+          expr: group by (cluster, node) (talos_health:alert{alertname="TalosSandboxFailing"} <= time() - 45)
+          for: 1m
+          labels:
+            collector: cni
+            severity: warning
+          annotations:
+            description: |-
+              New pods{{ with $labels.node }} on {{ . }}{{ end }} get no sandbox, and never start.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosSandboxFailing', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosSandboxFailing.md
+            summary: Pods on a node cannot get a sandbox.
+        - alert: TalosCNINotInitialized
+          expr: group by (cluster, node) (talos_health:alert{alertname="TalosCNINotInitialized"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: cni
+            severity: warning
+          annotations:
+            description: |-
+              The runtime on {{ $labels.node }} has no CNI configuration, so the node is NotReady.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosCNINotInitialized', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosCNINotInitialized.md
+            summary: A node has no CNI configuration.
+        - alert: TalosCoreDNSDown
+          expr: group by (cluster, addon) (talos_health:alert{alertname="TalosCoreDNSDown"} <= time() - 60)
+          for: 1m
+          labels:
+            collector: addon
+            severity: critical
+          annotations:
+            description: |-
+              No CoreDNS pod is ready, so no pod can resolve a name.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosCoreDNSDown', cluster=%q, addon=%q}[1h]))" $labels.cluster $labels.addon | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosCoreDNSDown.md
+            summary: No CoreDNS pod is ready.
+        - alert: TalosAddonNotReady
+          expr: group by (cluster, addon) (talos_health:alert{alertname="TalosAddonNotReady"})
+          for: 10m
+          labels:
+            collector: addon
+            severity: warning
+          annotations:
+            description: |-
+              Pods of {{ $labels.addon }} are absent or not ready.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosAddonNotReady', cluster=%q, addon=%q}[1h]))" $labels.cluster $labels.addon | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosAddonNotReady.md
+            summary: kube-proxy or CoreDNS is not ready.
+        - alert: TalosManifestNotApplied
+          expr: group by (cluster) (talos_health:alert{alertname="TalosManifestNotApplied"})
+          for: 10m
+          labels:
+            collector: controller
+            severity: warning
+          annotations:
+            description: |-
+              Talos has rendered manifests that it cannot apply.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosManifestNotApplied', cluster=%q}[1h]))" $labels.cluster | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosManifestNotApplied.md
+            summary: A Talos manifest was never applied.
+        - alert: TalosControllerFailing
+          expr: group by (cluster, node, controller) (talos_health:alert{alertname="TalosControllerFailing"})
+          for: 10m
+          labels:
+            collector: controller
+            severity: warning
+          annotations:
+            description: |-
+              Controller {{ $labels.controller }} on {{ $labels.node }} keeps failing.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosControllerFailing', cluster=%q, node=%q, controller=%q}[1h]))" $labels.cluster $labels.node $labels.controller | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosControllerFailing.md
+            summary: A Talos controller keeps failing.
+        - alert: TalosHealthCollectorBlind
+          expr: group by (cluster) (talos_health:alert{alertname="TalosHealthCollectorBlind"})
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            description: |-
+              No replica of talos-health-exporter can make all of its checks.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosHealthCollectorBlind', cluster=%q}[1h]))" $labels.cluster | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosHealthCollectorBlind.md
+            summary: The exporter cannot look at part of the cluster.
         - alert: TalosHealthExporterAbsent
-          expr: |
-            group by (cluster) (present_over_time(talos_health_build_info[1d]))
-              unless on (cluster) talos_health_build_info
-            or absent_over_time(talos_health_build_info[1d])
+          expr: group by (cluster) (present_over_time(talos_health_build_info[1d])) unless on (cluster) (talos_health_build_info or talos_health:renamed) or absent_over_time(talos_health_build_info[1d])
           for: 15m
           labels:
             severity: warning
@@ -440,969 +1048,14 @@ spec:
               Next: kubectl get pods -A -o wide -l app.kubernetes.io/name=talos-health-exporter
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosHealthExporterAbsent.md
             summary: The exporter is not being scraped.
-        - alert: TalosHealthCollectorBlind
-          expr: |
-            max by (cluster) (
-              max by (cluster, collector) (max_over_time(talos_health_collector_success[2m])) == 0
-              unless on (cluster, collector) (
-                (
-                  talos_health_collector_success{collector!="apid"} and on (cluster) talos_health:mute{reason="api_outage"}
-                  or talos_health_collector_success and on (cluster) talos_health:mute{reason="cold_start"}
-                )
-                unless on (cluster) ALERTS{alertname="TalosHealthCollectorBlind", alertstate="firing"}
-              )
-            )
-            or max by (cluster) (ALERTS{alertname="TalosHealthCollectorBlind", alertstate="firing"})
-              and on (cluster) present_over_time(talos_health_build_info[1h])
-              unless on (cluster) talos_health_build_info
-          for: 10m
-          labels:
-            severity: warning
-          annotations:
-            description: |-
-              No replica of talos-health-exporter can make some of its checks.
-              {{- with printf "max by (cluster, collector) (talos_health_collector_success{cluster=%q} == 0)" $labels.cluster | query | sortByLabel "collector" }}
-              Collectors:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.collector }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              {{- with printf "max by (cluster, source) (talos_health_source_fresh{cluster=%q} == 0)" $labels.cluster | query | sortByLabel "source" }}
-              Sources:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.source }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              Next: talos-health-exporter check
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosHealthCollectorBlind.md
-            summary: The exporter cannot look at part of the cluster.
-        - alert: TalosHealthCredentialExpiring
-          expr: |
-            min by (cluster, credential) (
-              talos_health_credential_expiry_timestamp_seconds - time()
-                < on (cluster) group_left () min by (cluster) (talos_health_certificate_expiry_threshold_seconds)
-              unless (
-                talos_health_credential_expiry_timestamp_seconds - time()
-                > (talos_health_credential_expiry_timestamp_seconds - talos_health_credential_issued_timestamp_seconds) / 8
-              )
-            )
-            or max by (cluster, credential) (talos_health:held{alertname="TalosHealthCredentialExpiring"})
-          for: 5m
-          labels:
-            collector: credential
-            severity: warning
-          annotations:
-            description: |-
-              The exporter's {{ $labels.credential }} certificate is about to expire, or has.
-              {{- with printf "min by (cluster) (talos_health_credential_expiry_timestamp_seconds{cluster=%q, credential=%q})" $labels.cluster $labels.credential | query }}
-              Expiry: {{ . | first | value | humanizeTimestamp }}.
-              {{- end }}
-              Next: talos-health-exporter check
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosHealthCredentialExpiring.md
-            summary: The exporter's credential is about to expire.
-    - name: talos-health.extensions
-      interval: 15s
-      rules:
-        - record: talos_health:held
-          expr: |
-            ALERTS{alertname=~"Talos.+", collector=~"webhook|apiservice|lease"}
-              and on (cluster, collector, alertstate) talos_health:hold_allowed
-              unless on (cluster, collector) talos_health_collector_success == 1
-            or ALERTS{alertname=~"Talos.+", collector=~"webhook|apiservice|lease", alertstate="firing"}
-              and on (cluster, collector, node) (
-                sum by (cluster, collector, node) (talos_health_unchecked * ignoring (node) group_left () talos_health_collector_success)
-                  == on (cluster, collector) group_left () sum by (cluster, collector) (talos_health_collector_success)
-              )
-              unless on (cluster, collector, node) talos_health:unchecked:since < time() - 3600
-          labels:
-            rules: extensions
-        - record: talos_health:held
-          expr: |
-            ALERTS{alertname=~"TalosWebhookFailing.+|TalosLeaseFlapping", alertstate="firing"} and ignoring (alertstate) (
-              ALERTS_FOR_STATE{alertname=~"TalosWebhookFailing.+|TalosLeaseFlapping"} < on (cluster) group_left ()
-                (min by (cluster) (process_start_time_seconds and on (cluster, job, instance) talos_health_build_info) > time() - 300)
-            )
-          labels:
-            rules: extensions-restart
-        - alert: TalosWebhookFailingClosed
-          expr: |
-            max by (cluster, configuration) (talos_health_webhook_failing{failure_policy="Fail"}) == 1
-              unless on (cluster) (
-                talos_health:mute{node=""}
-                unless on (cluster) ALERTS{alertname="TalosWebhookFailingClosed", alertstate="firing"}
-              )
-            or max by (cluster, configuration) (talos_health:held{alertname="TalosWebhookFailingClosed"})
-          for: 5m
-          labels:
-            collector: webhook
-            severity: critical
-          annotations:
-            description: |-
-              Admission webhooks of {{ $labels.configuration }} are failing. Every request that they match is refused.
-              {{- with printf "max by (cluster, webhook) (talos_health_webhook_failing{cluster=%q, configuration=%q, failure_policy='Fail'} == 1)" $labels.cluster $labels.configuration | query | sortByLabel "webhook" }}
-              Webhooks:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.webhook }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              {{- range printf "max by (cluster, cause) (talos_health_finding{cluster=%q, problem='webhook_failing', culprit=%q})" $labels.cluster $labels.configuration | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: kubectl describe {{ $labels.configuration | reReplaceAll "[^A-Za-z0-9_.:/-]" "_" }}
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosWebhookFailingClosed.md
-            summary: An admission webhook is failing and blocks requests.
-        - alert: TalosWebhookFailingOpen
-          expr: |
-            max by (cluster, configuration) (talos_health_webhook_failing{failure_policy="Ignore"}) == 1
-              unless on (cluster) (
-                talos_health:mute{node=""}
-                unless on (cluster) ALERTS{alertname="TalosWebhookFailingOpen", alertstate="firing"}
-              )
-              unless on (cluster, configuration) (
-                talos_health_webhook_failing{failure_policy="Fail"} == 1
-                unless on (cluster, configuration) ALERTS{alertname="TalosWebhookFailingOpen", alertstate="firing"}
-              )
-            or max by (cluster, configuration) (talos_health:held{alertname="TalosWebhookFailingOpen"})
-          for: 5m
-          labels:
-            collector: webhook
-            severity: warning
-          annotations:
-            description: |-
-              Admission webhooks of {{ $labels.configuration }} are failing. Requests pass unchecked and unchanged.
-              {{- with printf "max by (cluster, webhook) (talos_health_webhook_failing{cluster=%q, configuration=%q, failure_policy='Ignore'} == 1)" $labels.cluster $labels.configuration | query | sortByLabel "webhook" }}
-              Webhooks:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.webhook }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              {{- range printf "max by (cluster, cause) (talos_health_finding{cluster=%q, problem='webhook_failing', culprit=%q})" $labels.cluster $labels.configuration | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: kubectl describe {{ $labels.configuration | reReplaceAll "[^A-Za-z0-9_.:/-]" "_" }}
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosWebhookFailingOpen.md
-            summary: An admission webhook is failing and is skipped.
-        - alert: TalosAPIServiceUnavailable
-          expr: |
-            max by (cluster, apiservice) (talos_health_apiservice_available) == 0
-              unless on (cluster) (
-                talos_health:mute{node=""}
-                unless on (cluster) ALERTS{alertname="TalosAPIServiceUnavailable", alertstate="firing"}
-              )
-            or max by (cluster, apiservice) (talos_health:held{alertname="TalosAPIServiceUnavailable"})
-          for: 10m
-          labels:
-            collector: apiservice
-            severity: warning
-          annotations:
-            description: |-
-              Aggregated API {{ $labels.apiservice }} is unavailable.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='apiservice_unavailable', subject=%q})" $labels.cluster $labels.apiservice | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: kubectl describe apiservice {{ $labels.apiservice | reReplaceAll "[^A-Za-z0-9_.:/-]" "_" }}
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosAPIServiceUnavailable.md
-            summary: An aggregated API is unavailable.
-        - alert: TalosLeaseNotRenewed
-          expr: |
-            max by (cluster, object_namespace, lease) (talos_health_lease_renewed) == 0
-              unless on (cluster) (
-                talos_health:mute{node=""}
-                unless on (cluster) ALERTS{alertname="TalosLeaseNotRenewed", alertstate="firing"}
-              )
-            or max by (cluster, object_namespace, lease) (talos_health:held{alertname="TalosLeaseNotRenewed"})
-          for: 5m
-          labels:
-            collector: lease
-            severity: warning
-          annotations:
-            description: |-
-              Nothing holds lease {{ $labels.object_namespace }}/{{ $labels.lease }}, so the work of its leader is not done.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='lease_not_renewed', subject=%q})" $labels.cluster (print $labels.object_namespace "/" $labels.lease) | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: kubectl -n {{ $labels.object_namespace }} get lease {{ $labels.lease }} -o yaml
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosLeaseNotRenewed.md
-            summary: A leader lease is not being renewed.
-        - alert: TalosLeaseFlapping
-          expr: |
-            max by (cluster, object_namespace, lease) (talos_health_lease_flapping) == 1
-              unless on (cluster) (
-                (talos_health:mute{node=""} or talos_health_apiserver_etcd_slow == 1 or talos_health_apiserver_etcd_failing == 1)
-                unless on (cluster) ALERTS{alertname="TalosLeaseFlapping", alertstate="firing"}
-              )
-            or max by (cluster, object_namespace, lease) (talos_health:held{alertname="TalosLeaseFlapping"})
-          for: 15m
-          labels:
-            collector: lease
-            severity: warning
-          annotations:
-            description: |-
-              The holder of lease {{ $labels.object_namespace }}/{{ $labels.lease }} keeps changing.
-              Next: kubectl -n {{ $labels.object_namespace }} get lease {{ $labels.lease }} -o yaml
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosLeaseFlapping.md
-            summary: A leader keeps changing.
-    - name: talos-health.machines
-      interval: 15s
-      rules:
-        - record: talos_health:held
-          expr: |
-            ALERTS{alertname=~"Talos.+", collector=~"machine|controller"}
-              and on (cluster, collector, alertstate) talos_health:hold_allowed
-              unless on (cluster, collector) talos_health_collector_success == 1
-            or ALERTS{alertname=~"Talos.+", collector=~"machine|controller", alertstate="firing"}
-              and on (cluster, collector, node) (
-                sum by (cluster, collector, node) (talos_health_unchecked * ignoring (node) group_left () talos_health_collector_success)
-                  == on (cluster, collector) group_left () sum by (cluster, collector) (talos_health_collector_success)
-              )
-              unless on (cluster, collector, node) talos_health:unchecked:since < time() - 3600
-          labels:
-            rules: machines
-        - alert: TalosClockNotSynced
-          expr: |
-            max by (cluster, node) (talos_health_machine_time_synced) == 0
-              unless on (cluster, node) (
-                talos_health:mute{reason=~"maintenance|cold_start|node_down"}
-                unless on (cluster, node) ALERTS{alertname="TalosClockNotSynced", alertstate="firing"}
-              )
-            or max by (cluster, node) (talos_health:held{alertname="TalosClockNotSynced"})
-          for: 10m
-          labels:
-            collector: machine
-            severity: warning
-          annotations:
-            description: |-
-              The clock of {{ $labels.node }} is not synchronised, which holds back etcd and the kubelet.
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%q, node=%q, address!=''}" $labels.cluster $labels.node | query }}{{ . | first | label "address" }}{{ else }}{{ $labels.node }}{{ end }} time
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosClockNotSynced.md
-            summary: A node's clock is not synchronised.
-        - alert: TalosMachineNotReady
-          expr: |
-            max by (cluster, node) (talos_health_machine_condition_unmet{condition!~"time|services|staticPods"})
-              unless on (cluster, node) (
-                (
-                  talos_health:mute
-                  or talos_health_machine_time_synced == 0
-                  or talos_health_service_healthy{talos_service=~"kubelet|cri"} == 0
-                  or talos_health_node_ready == 0
-                  or talos_health_node_unregistered
-                )
-                unless on (cluster, node) ALERTS{alertname="TalosMachineNotReady", alertstate="firing"}
-              )
-            or max by (cluster, node) (talos_health:held{alertname="TalosMachineNotReady"})
-          for: 15m
-          labels:
-            collector: machine
-            severity: warning
-          annotations:
-            description: |-
-              Talos on {{ $labels.node }} is not ready, and no other alert says why.
-              {{- with printf "max by (cluster, condition) (talos_health_machine_condition_unmet{cluster=%q, node=%q})" $labels.cluster $labels.node | query | sortByLabel "condition" }}
-              Unmet conditions:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.condition }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%q, node=%q, address!=''}" $labels.cluster $labels.node | query }}{{ . | first | label "address" }}{{ else }}{{ $labels.node }}{{ end }} get machinestatus -o yaml
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosMachineNotReady.md
-            summary: A machine is not ready.
-        - alert: TalosDiagnosticRaised
-          expr: |
-            max by (cluster, node, diagnostic) (talos_health_machine_diagnostic)
-              unless on (cluster, node) (
-                talos_health:mute{reason=~"maintenance|cold_start|node_down"}
-                unless on (cluster, node) ALERTS{alertname="TalosDiagnosticRaised", alertstate="firing"}
-              )
-            or max by (cluster, node, diagnostic) (talos_health:held{alertname="TalosDiagnosticRaised"})
-          for: 10m
-          labels:
-            collector: machine
-            severity: warning
-          annotations:
-            description: |-
-              Talos on {{ $labels.node }} raises diagnostic {{ $labels.diagnostic }}.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='diagnostic_raised', node=%q, subject=%q})" $labels.cluster $labels.node $labels.diagnostic | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%q, node=%q, address!=''}" $labels.cluster $labels.node | query }}{{ . | first | label "address" }}{{ else }}{{ $labels.node }}{{ end }} get diagnostics -o yaml
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosDiagnosticRaised.md
-            summary: Talos has raised a diagnostic.
-        - alert: TalosManifestNotApplied
-          expr: |
-            max by (cluster) (
-              talos_health_manifest_not_applied
-              unless on (cluster, node) (
-                talos_health:mute
-                unless on (cluster) ALERTS{alertname="TalosManifestNotApplied", alertstate="firing"}
-              )
-            )
-            or max by (cluster) (talos_health:held{alertname="TalosManifestNotApplied"})
-          for: 10m
-          labels:
-            collector: controller
-            severity: warning
-          annotations:
-            description: |-
-              Talos has rendered manifests that it cannot apply.
-              {{- with printf "max by (cluster, manifest) (talos_health_manifest_not_applied{cluster=%q})" $labels.cluster | query | sortByLabel "manifest" }}
-              Manifests:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.manifest }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='manifest_not_applied'})" $labels.cluster | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%[1]q, address!=''} and on (cluster, node) talos_health_manifest_not_applied{cluster=%[1]q}" $labels.cluster | query }}{{ . | sortByLabel "node" | first | label "address" }}{{ else }}CONTROL_PLANE{{ end }} logs controller-runtime | grep ManifestApplyController | tail
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosManifestNotApplied.md
-            summary: A Talos manifest was never applied.
-        - alert: TalosControllerFailing
-          expr: |
-            max by (cluster, node, controller) (talos_health_controller_failing)
-              unless on (cluster, node) (
-                (talos_health:mute or talos_health_service_healthy{talos_service=~"kubelet|cri|etcd"} == 0 or talos_health_machine_time_synced == 0)
-                unless on (cluster, node) ALERTS{alertname="TalosControllerFailing", alertstate="firing"}
-              )
-              unless on (cluster, controller) (
-                talos_health_controller_failing{controller="k8s.ManifestApplyController"} and on (cluster) talos_health_manifest_not_applied
-                unless on (cluster, controller) ALERTS{alertname="TalosControllerFailing", alertstate="firing"}
-              )
-            or max by (cluster, node, controller) (talos_health:held{alertname="TalosControllerFailing"})
-          for: 10m
-          labels:
-            collector: controller
-            severity: warning
-          annotations:
-            description: |-
-              Controller {{ $labels.controller }} on {{ $labels.node }} keeps failing.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='controller_failing', node=%q, subject=%q})" $labels.cluster $labels.node $labels.controller | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%q, node=%q, address!=''}" $labels.cluster $labels.node | query }}{{ . | first | label "address" }}{{ else }}{{ $labels.node }}{{ end }} logs controller-runtime | grep -F -e {{ $labels.controller | reReplaceAll "[^A-Za-z0-9_.:/-]" "_" }} | tail
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosControllerFailing.md
-            summary: A Talos controller keeps failing.
-    - name: talos-health.network
-      interval: 15s
-      rules:
-        - record: talos_health:held
-          expr: |
-            ALERTS{alertname=~"Talos.+", collector=~"cni|addon"}
-              and on (cluster, collector, alertstate) talos_health:hold_allowed
-              unless on (cluster, collector) talos_health_collector_success == 1
-            or ALERTS{alertname=~"Talos.+", collector=~"cni|addon", alertstate="firing"}
-              and on (cluster, collector, node) (
-                sum by (cluster, collector, node) (talos_health_unchecked * ignoring (node) group_left () talos_health_collector_success)
-                  == on (cluster, collector) group_left () sum by (cluster, collector) (talos_health_collector_success)
-              )
-              unless on (cluster, collector, node) talos_health:unchecked:since < time() - 3600
-          labels:
-            rules: network
-        - alert: TalosSandboxesFailingOnMostNodes
-          expr: |
-            (count by (cluster) (
-              group by (cluster, node) (talos_health_cni_sandbox_failing_pods > 0 or talos_health_cni_not_initialized)
-              unless on (cluster, node) (
-                talos_health:mute{reason=~"maintenance|joining|cold_start|node_down"}
-                unless on (cluster) ALERTS{alertname="TalosSandboxesFailingOnMostNodes", alertstate="firing"}
-              )
-            ) > 1) * 2 > count by (cluster) (group by (cluster, node) (talos_health_node_info))
-            or max by (cluster) (talos_health:held{alertname="TalosSandboxesFailingOnMostNodes"})
-          for: 1m30s
-          keep_firing_for: 1m
-          labels:
-            collector: cni
-            severity: critical
-          annotations:
-            description: |-
-              New pods get no sandbox on more than half of the nodes.
-              {{- with printf "max by (cluster, node) (talos_health_cni_sandbox_failing_pods{cluster=%[1]q} or talos_health_cni_not_initialized{cluster=%[1]q})" $labels.cluster | query | sortByLabel "node" }}
-              Nodes:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.node }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              {{- range printf "max by (cluster, cause, culprit, plugin) (talos_health_finding{cluster=%q, problem='sandbox_failing'})" $labels.cluster | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.plugin }}, plugin {{ . }}{{ end }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: kubectl get daemonsets -A
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosSandboxesFailingOnMostNodes.md
-            summary: Most nodes cannot start pods.
-        - alert: TalosSandboxFailing
-          expr: |
-            max by (cluster, node) (talos_health_cni_sandbox_failing_pods) > 0
-              unless on (cluster, node) (
-                talos_health:mute{reason=~"maintenance|joining|cold_start|node_down"}
-                unless on (cluster, node) ALERTS{alertname="TalosSandboxFailing", alertstate="firing"}
-              )
-              unless on (cluster, node) (
-                talos_health:scope and on (cluster) ALERTS{alertname="TalosSandboxesFailingOnMostNodes", alertstate="firing"}
-                unless on (cluster, node) ALERTS{alertname="TalosSandboxFailing", alertstate="firing"}
-              )
-            or max by (cluster, node) (talos_health:held{alertname="TalosSandboxFailing"})
-          for: 1m45s
-          keep_firing_for: 1m
-          labels:
-            collector: cni
-            severity: warning
-          annotations:
-            description: |-
-              New pods on {{ $labels.node }} get no sandbox, and never start.
-              {{- range printf "max by (cluster, cause, culprit, plugin) (talos_health_finding{cluster=%q, problem='sandbox_failing', node=%q})" $labels.cluster $labels.node | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.plugin }}, plugin {{ . }}{{ end }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: kubectl get pods -A -o wide --field-selector spec.nodeName={{ $labels.node }}
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosSandboxFailing.md
-            summary: Pods on a node cannot get a sandbox.
-        - alert: TalosCNINotInitialized
-          expr: |
-            max by (cluster, node) (talos_health_cni_not_initialized)
-              unless on (cluster, node) (
-                (
-                  talos_health:mute{reason=~"maintenance|cold_start|node_down"}
-                  or talos_health_cni_sandbox_failing_pods > 0
-                  or talos_health:scope and on (cluster) ALERTS{alertname="TalosSandboxesFailingOnMostNodes", alertstate="firing"}
-                )
-                unless on (cluster, node) ALERTS{alertname="TalosCNINotInitialized", alertstate="firing"}
-              )
-            or max by (cluster, node) (talos_health:held{alertname="TalosCNINotInitialized"})
-          for: 5m
-          labels:
-            collector: cni
-            severity: warning
-          annotations:
-            description: |-
-              The runtime on {{ $labels.node }} has no CNI configuration, so the node is NotReady.
-              {{- range printf "max by (cluster, cause, culprit, plugin) (talos_health_finding{cluster=%q, problem='sandbox_failing', node=%q})" $labels.cluster $labels.node | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.plugin }}, plugin {{ . }}{{ end }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: kubectl get pods -A -o wide --field-selector spec.nodeName={{ $labels.node }}
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosCNINotInitialized.md
-            summary: A node has no CNI configuration.
-        - alert: TalosCNIAgentDown
-          expr: |
-            max by (cluster, node, agent) (talos_health_cni_agent_ready) == 0
-              unless on (cluster, node) (
-                (talos_health:mute or talos_health_cni_sandbox_failing_pods > 0 or talos_health_cni_not_initialized)
-                unless on (cluster, node) ALERTS{alertname="TalosCNIAgentDown", alertstate="firing"}
-              )
-            or max by (cluster, node, agent) (talos_health:held{alertname="TalosCNIAgentDown"})
-          for: 5m
-          keep_firing_for: 1m
-          labels:
-            collector: cni
-            severity: warning
-          annotations:
-            description: |-
-              The {{ $labels.agent }} agent on {{ $labels.node }} is not ready.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='cni_agent_down', node=%q, subject=%q})" $labels.cluster $labels.node $labels.agent | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: kubectl get pods -A -o wide --field-selector spec.nodeName={{ $labels.node }}
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosCNIAgentDown.md
-            summary: A node's CNI agent is down.
-        - alert: TalosAddonNotReady
-          expr: |
-            max by (cluster, addon) (talos_health_addon_failing_pods) > 0
-              unless on (cluster) (
-                talos_health:mute{node=""}
-                unless on (cluster) ALERTS{alertname="TalosAddonNotReady", alertstate="firing"}
-              )
-            or max by (cluster, addon) (talos_health:held{alertname="TalosAddonNotReady"})
-          for: 10m
-          keep_firing_for: 1m
-          labels:
-            collector: addon
-            severity: warning
-          annotations:
-            description: |-
-              Pods of {{ $labels.addon }} are absent or not ready.
-              {{- with printf "max by (cluster, node) (talos_health_finding{cluster=%q, problem='addon_not_ready', subject=%q, node!=''})" $labels.cluster $labels.addon | query | sortByLabel "node" }}
-              Nodes:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.node }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='addon_not_ready', subject=%q})" $labels.cluster $labels.addon | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: kubectl -n kube-system get pods -o wide -l k8s-app={{ if eq $labels.addon "coredns" }}kube-dns{{ else }}kube-proxy{{ end }}
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosAddonNotReady.md
-            summary: kube-proxy or CoreDNS is not ready.
-    - name: talos-health.nodes
-      interval: 15s
-      rules:
-        - record: talos_health:held
-          expr: |
-            ALERTS{alertname=~"Talos.+", collector=~"apid|node"}
-              and on (cluster, collector, alertstate) talos_health:hold_allowed
-              unless on (cluster, collector) talos_health_collector_success == 1
-            or ALERTS{alertname=~"Talos.+", collector=~"apid|node", alertstate="firing"}
-              and on (cluster, collector, node) (
-                sum by (cluster, collector, node) (talos_health_unchecked * ignoring (node) group_left () talos_health_collector_success)
-                  == on (cluster, collector) group_left () sum by (cluster, collector) (talos_health_collector_success)
-              )
-              unless on (cluster, collector, node) talos_health:unchecked:since < time() - 3600
-          labels:
-            rules: nodes
-        - alert: TalosNodeDown
-          expr: |
-            max by (cluster, node) (talos_health_apid_up) == 0
-              unless on (cluster, node) talos_health_node_ready == 1
-              unless on (cluster, node) (ALERTS{alertname="TalosApidDown", alertstate="firing"} unless on (cluster, node) talos_health_node_ready == 0)
-              unless on (cluster, node) (
-                (talos_health:mute{reason="maintenance"} > time() - 1200 or talos_health:mute{reason="cold_start"})
-                unless on (cluster, node) ALERTS{alertname="TalosNodeDown", alertstate="firing"}
-              )
-            or max by (cluster, node) (talos_health:held{alertname="TalosNodeDown"})
-          for: 10m
-          labels:
-            collector: apid
-            severity: warning
-          annotations:
-            description: |-
-              Nothing answers on {{ $labels.node }}: it is off or cut off.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='apid_down', node=%q})" $labels.cluster $labels.node | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: kubectl describe node {{ $labels.node }}
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNodeDown.md
-            summary: A node is down.
-        - alert: TalosApidDown
-          expr: |
-            max by (cluster, node) (talos_health_apid_up) == 0
-              unless on (cluster, node) (
-                talos_health:mute{reason=~"maintenance|cold_start|node_down"}
-                unless on (cluster, node) ALERTS{alertname="TalosApidDown", alertstate="firing"}
-              )
-            or max by (cluster, node) (talos_health:held{alertname="TalosApidDown"})
-          for: 5m
-          labels:
-            collector: apid
-            severity: warning
-          annotations:
-            description: |-
-              The Talos API of {{ $labels.node }} does not answer, although Kubernetes has the node as Ready.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='apid_down', node=%q})" $labels.cluster $labels.node | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: {{ $address := $labels.node }}{{ range printf "talos_health_node_info{cluster=%q, node=%q, address!=''}" $labels.cluster $labels.node | query }}{{ $address = .Labels.address }}{{ end }}talosctl -e {{ $address }} -n {{ $address }} version
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosApidDown.md
-            summary: A node's Talos API does not answer.
-        - alert: TalosNodeNotReady
-          expr: |
-            max by (cluster, node) (talos_health_node_ready) == 0
-              unless on (cluster, node) (
-                (
-                  talos_health:mute{reason=~"maintenance|cold_start|etcd_outage|api_outage"}
-                  or talos_health_apid_up == 0
-                  or ALERTS{alertname="TalosNodeDown"}
-                  or talos_health_cni_not_initialized
-                  or talos_health_machine_time_synced == 0
-                  or talos_health_service_healthy{talos_service=~"kubelet|cri"} == 0
-                )
-                unless on (cluster, node) ALERTS{alertname="TalosNodeNotReady", alertstate="firing"}
-              )
-            or max by (cluster, node) (talos_health:held{alertname="TalosNodeNotReady"})
-              unless on (cluster, node) talos_health_node_ready == 1
-          for: 10m
-          labels:
-            collector: node
-            severity: warning
-          annotations:
-            description: |-
-              Node {{ $labels.node }} is not Ready.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='node_not_ready', node=%q})" $labels.cluster $labels.node | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: kubectl describe node {{ $labels.node }}
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNodeNotReady.md
-            summary: A node is not Ready.
-        - alert: TalosNodeUnregistered
-          expr: |
-            max by (cluster, node) (talos_health_node_unregistered)
-              unless on (cluster, node) (
-                (talos_health:mute or talos_health_machine_time_synced == 0 or talos_health_service_healthy{talos_service=~"kubelet|cri"} == 0)
-                unless on (cluster, node) ALERTS{alertname="TalosNodeUnregistered", alertstate="firing"}
-              )
-            or max by (cluster, node) (talos_health:held{alertname="TalosNodeUnregistered"})
-          for: 15m
-          labels:
-            collector: node
-            severity: warning
-          annotations:
-            description: |-
-              Talos runs on {{ $labels.node }}, and Kubernetes has no such Node.
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%q, node=%q, address!=''}" $labels.cluster $labels.node | query }}{{ . | first | label "address" }}{{ else }}{{ $labels.node }}{{ end }} logs kubelet --tail 100
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNodeUnregistered.md
-            summary: A Talos node is not in Kubernetes.
-        - alert: TalosNodeMaintenanceStuck
-          expr: |
-            max by (cluster, node) (
-              talos_health_node_maintenance_start_timestamp_seconds
-              and on (cluster, node) talos_health:maintenance:since < time() - 1800
-            )
-              unless on (cluster, node) (
-                (talos_health:mute{reason="node_down"} or talos_health_machine_time_synced == 0 or talos_health_etcd_member_healthy == 0)
-                unless on (cluster, node) ALERTS{alertname="TalosNodeMaintenanceStuck", alertstate="firing"}
-              )
-            or max by (cluster, node) (talos_health:held{alertname="TalosNodeMaintenanceStuck"})
+        - alert: TalosHealthExporterCrashLooping
+          expr: group by (cluster) (changes(talos_health_start_timestamp_seconds[30m]) >= 3 or changes(talos_health_start_timestamp_seconds[30m]) == 2 unless on (cluster) present_over_time(talos_health_start_timestamp_seconds[2m]))
           for: 1m
           labels:
-            collector: node
             severity: warning
           annotations:
             description: |-
-              Node {{ $labels.node }} has been in maintenance for over 30 minutes, so its alerts are no longer muted.
-              {{- with printf "max by (cluster, reason) (talos_health_node_maintenance_start_timestamp_seconds{cluster=%q, node=%q})" $labels.cluster $labels.node | query | sortByLabel "reason" }}
-              Cause:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.reason }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              Next: kubectl describe node {{ $labels.node }}
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNodeMaintenanceStuck.md
-            summary: A node has been in maintenance for over 30 minutes.
-        - alert: TalosKubeletCSRPending
-          expr: |
-            max by (cluster, node) (talos_health_kubelet_csr_pending)
-              unless on (cluster, node) (
-                talos_health:mute
-                unless on (cluster, node) ALERTS{alertname="TalosKubeletCSRPending", alertstate="firing"}
-              )
-            or max by (cluster, node) (talos_health:held{alertname="TalosKubeletCSRPending"})
-          for: 10m
-          labels:
-            collector: node
-            severity: warning
-          annotations:
-            description: |-
-              Nothing approves the request of {{ $labels.node }} for a serving certificate.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='kubelet_csr_pending', node=%q})" $labels.cluster $labels.node | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosKubeletCSRPending.md
-            summary: A kubelet's serving certificate is not approved.
-        - alert: TalosServiceUnhealthy
-          expr: |
-            max by (cluster, node, talos_service) (
-              talos_health_service_healthy
-              unless on (cluster, node, talos_service) label_replace(talos_health_etcd_member_healthy == 0 or talos_health_etcd_node_without_member, "talos_service", "etcd", "", "")
-            ) == 0
-              unless on (cluster, node) (
-                (talos_health:mute{reason=~"maintenance|cold_start|node_down"} or talos_health_machine_time_synced == 0)
-                unless on (cluster, node) ALERTS{alertname="TalosServiceUnhealthy", alertstate="firing"}
-              )
-            or max by (cluster, node, talos_service) (talos_health:held{alertname="TalosServiceUnhealthy"})
-          for: 5m
-          keep_firing_for: 1m
-          labels:
-            collector: apid
-            severity: warning
-          annotations:
-            description: |-
-              Service {{ $labels.talos_service }} on {{ $labels.node }} is not running, or fails its health check.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='service_unhealthy', node=%q, subject=%q})" $labels.cluster $labels.node $labels.talos_service | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%q, node=%q, address!=''}" $labels.cluster $labels.node | query }}{{ . | first | label "address" }}{{ else }}{{ $labels.node }}{{ end }} service {{ $labels.talos_service | reReplaceAll "[^A-Za-z0-9_.:/-]" "_" }}
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosServiceUnhealthy.md
-            summary: A Talos service is unhealthy.
-    - name: talos-health.rbac
-      interval: 15s
-      rules:
-        - record: talos_health:held
-          expr: |
-            ALERTS{alertname=~"Talos.+", collector="rbac"}
-              and on (cluster, collector, alertstate) talos_health:hold_allowed
-              unless on (cluster, collector) talos_health_collector_success == 1
-            or ALERTS{alertname=~"Talos.+", collector="rbac", alertstate="firing"}
-              and on (cluster, collector, node) (
-                sum by (cluster, collector, node) (talos_health_unchecked * ignoring (node) group_left () talos_health_collector_success)
-                  == on (cluster, collector) group_left () sum by (cluster, collector) (talos_health_collector_success)
-              )
-              unless on (cluster, collector, node) talos_health:unchecked:since < time() - 3600
-          labels:
-            rules: rbac
-        - alert: TalosRBACObjectMissing
-          expr: |
-            max by (cluster, name) (talos_health_rbac_object_missing == 1 unless talos_health_rbac_object_harmless)
-              unless on (cluster) (
-                talos_health:mute{reason="cold_start"}
-                unless on (cluster) ALERTS{alertname="TalosRBACObjectMissing", alertstate="firing"}
-              )
-            or max by (cluster, name) (talos_health:held{alertname="TalosRBACObjectMissing"})
-          for: 2m
-          labels:
-            collector: rbac
-            severity: warning
-          annotations:
-            description: |-
-              RBAC named {{ $labels.name }} is missing.
-              {{- with printf "max by (cluster, kind) (talos_health_rbac_object_missing{cluster=%q, name=%q} == 1)" $labels.cluster $labels.name | query | sortByLabel "kind" }}
-              Kinds:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.kind }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              {{- range printf "max by (cluster, subject, cause) (talos_health_finding{cluster=%[1]q, problem='rbac_object_missing'} and on (cluster, subject) label_replace(label_join(talos_health_rbac_object_missing{cluster=%[1]q, name=%[2]q}, 'subject', '/', 'kind', 'object_namespace', 'name'), 'subject', '$1/$2', 'subject', '([A-Za-z]+)//(.*)'))" $labels.cluster $labels.name | query | sortByLabel "subject" }}
-              Cause for {{ .Labels.subject }}: {{ .Labels.cause }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: talos-health-exporter check
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosRBACObjectMissing.md
-            summary: An RBAC object that the cluster needs is missing.
-        - alert: TalosRBACObjectBroken
-          expr: |
-            max by (cluster, name) (talos_health_rbac_object_broken unless talos_health_rbac_object_harmless)
-              unless on (cluster) (
-                talos_health:mute{reason="cold_start"}
-                unless on (cluster) ALERTS{alertname="TalosRBACObjectBroken", alertstate="firing"}
-              )
-              unless on (cluster, name) (
-                talos_health_rbac_object_missing == 1
-                unless on (cluster, name) ALERTS{alertname="TalosRBACObjectBroken", alertstate="firing"}
-              )
-            or max by (cluster, name) (talos_health:held{alertname="TalosRBACObjectBroken"})
-          for: 2m
-          labels:
-            collector: rbac
-            severity: warning
-          annotations:
-            description: |-
-              RBAC named {{ $labels.name }} exists, and no longer grants what it should.
-              {{- with printf "max by (cluster, kind) (talos_health_rbac_object_broken{cluster=%q, name=%q})" $labels.cluster $labels.name | query | sortByLabel "kind" }}
-              Kinds:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.kind }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              {{- range printf "max by (cluster, subject, cause) (talos_health_finding{cluster=%[1]q, problem=~'rbac_rules_missing|rbac_subject_missing|rbac_role_ref_broken'} and on (cluster, subject) label_replace(label_join(talos_health_rbac_object_broken{cluster=%[1]q, name=%[2]q}, 'subject', '/', 'kind', 'object_namespace', 'name'), 'subject', '$1/$2', 'subject', '([A-Za-z]+)//(.*)'))" $labels.cluster $labels.name | query | sortByLabel "subject" }}
-              Cause for {{ .Labels.subject }}: {{ .Labels.cause }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: talos-health-exporter check
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosRBACObjectBroken.md
-            summary: An RBAC object has lost rules, a subject or its role.
-    - name: talos-health.shared
-      interval: 15s
-      rules:
-        - record: talos_health:hold_allowed
-          expr: |
-            max by (cluster, collector) (max_over_time(talos_health_collector_success[1h])) == 1
-          labels:
-            alertstate: firing
-        - record: talos_health:hold_allowed
-          expr: |
-            max by (cluster, collector) (max_over_time(talos_health_collector_success[2m])) == 1
-              unless on (cluster, collector) (talos_health_collector_success == 0 and talos_health_collector_success offset 30s == 0)
-          labels:
-            alertstate: pending
-        - record: talos_health:unchecked:since
-          expr: |
-            (talos_health:unchecked:since or group by (cluster, collector, node) (talos_health_unchecked) * time())
-              and on (cluster, collector, node) present_over_time(talos_health_unchecked[2m])
-        - record: talos_health:scope
-          expr: |
-            group by (cluster, node) (talos_health_node_info or talos_health_apiserver_up or talos_health_collector_success)
-        - record: talos_health:maintenance:since
-          expr: |
-            min by (cluster, node) (
-              talos_health:maintenance:since or min_over_time(talos_health_node_maintenance_start_timestamp_seconds[2m])
-            )
-              and on (cluster, node) present_over_time(talos_health_node_maintenance_start_timestamp_seconds[2m])
-        - record: talos_health:mute
-          expr: |
-            talos_health:maintenance:since > time() - 1800
-          labels:
-            reason: maintenance
-        - record: talos_health:mute
-          expr: |
-            max by (cluster, node) (talos_health_cni_not_initialized)
-              and on (cluster) talos_health_node_ready offset 5m
-              unless on (cluster, node) present_over_time(talos_health_node_ready[30m] offset 5m)
-          labels:
-            reason: joining
-        - record: talos_health:unreachable
-          expr: |
-            max by (cluster) (talos_health_apiserver_up) == 0
-              unless on (cluster) (talos_health_apid_up == 1 and on (cluster, node) talos_health_node_info{role="controlplane"})
-        - record: talos_health:rebooted
-          expr: |
-            max by (cluster, node) (
-              talos_health_node_boot_info
-                and on (cluster, node) present_over_time(talos_health_node_boot_info[1d] offset 10m)
-                unless on (cluster, node, boot_id) present_over_time(talos_health_node_boot_info[1d] offset 10m)
-            )
-            unless on (cluster, node) talos_health_machine_boot_timestamp_seconds
-        - record: talos_health:starting
-          expr: |
-            count by (cluster) (
-              (
-                max by (cluster, node) (
-                  talos_health_machine_boot_timestamp_seconds or talos_health_node_maintenance_start_timestamp_seconds{reason!="cordoned"}
-                ) > time() - 600
-                or talos_health:rebooted
-              )
-              and on (cluster, node) talos_health_node_info{role="controlplane"}
-            ) * 2 >= count by (cluster) (group by (cluster, node) (talos_health_node_info{role="controlplane"}))
-            or (present_over_time(talos_health:unreachable[10m]) unless talos_health:unreachable offset 10m)
-        - record: talos_health:starting:since
-          expr: |
-            (talos_health:starting:since or group by (cluster) (talos_health:starting) * time())
-              and present_over_time(talos_health:starting[2m])
-        - record: talos_health:mute
-          expr: |
-            talos_health:scope
-              and on (cluster) talos_health:starting
-              and on (cluster) talos_health:starting:since > time() - 1800
-          labels:
-            reason: cold_start
-        - record: talos_health:mute
-          expr: |
-            max by (cluster, node) (talos_health_apid_up) == 0
-              unless on (cluster, node) talos_health_node_ready == 1
-            or min by (cluster, node) (min_over_time(talos_health_node_ready[2m])) == 0
-              unless on (cluster, node) (talos_health_apid_up or present_over_time(talos_health_cni_not_initialized[2m]))
-          labels:
-            reason: node_down
-        - record: talos_health:mute
-          expr: |
-            talos_health:scope and on (cluster) (
-              talos_health_etcd_has_quorum == 0
-              or talos_health_etcd_member_alarm == 1
-              or ALERTS{alertname=~"TalosEtcdQuorumLost|TalosEtcdAlarm", alertstate="firing"}
-            )
-          labels:
-            reason: etcd_outage
-        - record: talos_health:mute
-          expr: |
-            talos_health:scope
-              and on (cluster) talos_health_apiserver_up
-              unless on (cluster) (talos_health_apiserver_up == 1 unless talos_health_apiserver_ready == 0)
-              unless on (cluster) talos_health_cluster_endpoint_ready == 1
-          labels:
-            reason: api_outage
-    - name: talos-health.static-pods
-      interval: 15s
-      rules:
-        - record: talos_health:held
-          expr: |
-            ALERTS{alertname=~"Talos.+", collector="mirror_pod"}
-              and on (cluster, collector, alertstate) talos_health:hold_allowed
-              unless on (cluster, collector) talos_health_collector_success == 1
-            or ALERTS{alertname=~"Talos.+", collector="mirror_pod", alertstate="firing"}
-              and on (cluster, collector, node) (
-                sum by (cluster, collector, node) (talos_health_unchecked * ignoring (node) group_left () talos_health_collector_success)
-                  == on (cluster, collector) group_left () sum by (cluster, collector) (talos_health_collector_success)
-              )
-              unless on (cluster, collector, node) talos_health:unchecked:since < time() - 3600
-          labels:
-            rules: static-pods
-        - alert: TalosMirrorPodMissing
-          expr: |
-            max by (cluster, node, object_namespace, static_pod) (talos_health_mirror_pod_mismatch) == 1
-              unless on (cluster, node) (
-                talos_health:mute
-                unless on (cluster, node) ALERTS{alertname="TalosMirrorPodMissing", alertstate="firing"}
-              )
-              unless on (cluster, node, object_namespace, static_pod) (
-                talos_health_static_pod_running == 0
-                unless on (cluster, node, object_namespace, static_pod) ALERTS{alertname="TalosMirrorPodMissing", alertstate="firing"}
-              )
-            or max by (cluster, node, object_namespace, static_pod) (talos_health:held{alertname="TalosMirrorPodMissing"})
-          for: 2m
-          labels:
-            collector: mirror_pod
-            severity: warning
-          annotations:
-            description: |-
-              Static pod {{ $labels.object_namespace }}/{{ $labels.static_pod }} on {{ $labels.node }} has no mirror pod in Kubernetes, or an outdated one.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem=~'mirror_pod_missing|mirror_pod_stale', node=%q, subject=%q})" $labels.cluster $labels.node $labels.static_pod | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: {{ with printf "talos_health_finding{cluster=%q, problem=~'mirror_pod_missing|mirror_pod_stale', node=%q, subject=%q, culprit=~'(LimitRange|ResourceQuota)(/[a-z0-9.-]+){2}'}" $labels.cluster $labels.node $labels.static_pod | query }}{{ . | first | label "culprit" | reReplaceAll "(.+)/(.+)/(.+)" "kubectl -n $2 describe $1 $3" }}{{ else }}talos-health-exporter check{{ end }}
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosMirrorPodMissing.md
-            summary: A static pod has no current mirror pod.
-        - alert: TalosMirrorPodAtRisk
-          expr: |
-            max by (cluster, object_namespace, static_pod) (talos_health_mirror_pod_at_risk) == 1
-              unless on (cluster) (
-                talos_health:mute{reason="cold_start"}
-                unless on (cluster) ALERTS{alertname="TalosMirrorPodAtRisk", alertstate="firing"}
-              )
-              unless on (cluster, object_namespace, static_pod) (
-                talos_health_mirror_pod_mismatch == 1
-                unless on (cluster, object_namespace, static_pod) ALERTS{alertname="TalosMirrorPodAtRisk", alertstate="firing"}
-              )
-            or max by (cluster, object_namespace, static_pod) (talos_health:held{alertname="TalosMirrorPodAtRisk"})
-          for: 2m
-          labels:
-            collector: mirror_pod
-            severity: warning
-          annotations:
-            description: |-
-              The mirror of static pod {{ $labels.object_namespace }}/{{ $labels.static_pod }} would be refused at the next upgrade or change.
-              {{- with printf "max by (cluster, node) (talos_health_mirror_pod_at_risk{cluster=%q, static_pod=%q} == 1)" $labels.cluster $labels.static_pod | query | sortByLabel "node" }}
-              Nodes:{{ range $i, $s := . }}{{ if lt $i 5 }} {{ $s.Labels.node }}{{ end }}{{ end }}{{ if gt (len .) 5 }} and more{{ end }}.
-              {{- end }}
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='mirror_pod_at_risk', subject=%q})" $labels.cluster $labels.static_pod | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: {{ with printf "talos_health_finding{cluster=%q, problem='mirror_pod_at_risk', subject=%q, culprit=~'(LimitRange|ResourceQuota)(/[a-z0-9.-]+){2}'}" $labels.cluster $labels.static_pod | query }}{{ . | first | label "culprit" | reReplaceAll "(.+)/(.+)/(.+)" "kubectl -n $2 describe $1 $3" }}{{ else }}talos-health-exporter check{{ end }}
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosMirrorPodAtRisk.md
-            summary: A mirror pod would be refused if it were created again.
-        - alert: TalosMirrorPodOrphaned
-          expr: |
-            max by (cluster, node, object_namespace, static_pod) (talos_health_mirror_pod_orphaned)
-              unless on (cluster, node) (
-                talos_health:mute
-                unless on (cluster, node) ALERTS{alertname="TalosMirrorPodOrphaned", alertstate="firing"}
-              )
-            or max by (cluster, node, object_namespace, static_pod) (talos_health:held{alertname="TalosMirrorPodOrphaned"})
-          for: 15m
-          labels:
-            collector: mirror_pod
-            severity: warning
-          annotations:
-            description: |-
-              Kubernetes shows {{ $labels.object_namespace }}/{{ $labels.static_pod }} on {{ $labels.node }}, which Talos does not run.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='mirror_pod_orphaned', node=%q, subject=%q})" $labels.cluster $labels.node $labels.static_pod | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: talosctl -n {{ with printf "talos_health_node_info{cluster=%q, node=%q, address!=''}" $labels.cluster $labels.node | query }}{{ . | first | label "address" }}{{ else }}{{ $labels.node }}{{ end }} get staticpods
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosMirrorPodOrphaned.md
-            summary: A mirror pod has no static pod.
-        - alert: TalosStaticPodNotRunning
-          expr: |
-            max by (cluster, node, object_namespace, static_pod) (talos_health_static_pod_running) == 0
-              unless on (cluster, node) (
-                (talos_health:mute or talos_health_etcd_member_healthy == 0 or talos_health_service_healthy{talos_service=~"kubelet|cri"} == 0)
-                unless on (cluster, node) ALERTS{alertname="TalosStaticPodNotRunning", alertstate="firing"}
-              )
-            or max by (cluster, node, object_namespace, static_pod) (talos_health:held{alertname="TalosStaticPodNotRunning"})
-          for: 5m
-          keep_firing_for: 1m
-          labels:
-            collector: mirror_pod
-            severity: warning
-          annotations:
-            description: |-
-              Static pod {{ $labels.object_namespace }}/{{ $labels.static_pod }} on {{ $labels.node }} is not running, or not ready.
-              {{- range printf "max by (cluster, cause, culprit) (talos_health_finding{cluster=%q, problem='static_pod_not_running', node=%q, subject=%q})" $labels.cluster $labels.node $labels.static_pod | query | sortByLabel "cause" }}
-              Cause: {{ .Labels.cause }}{{ with .Labels.culprit }}, culprit {{ . }}{{ end }}.
-              {{- else }}
-              Cause: unknown.
-              {{- end }}
-              Next: talos-health-exporter check
-            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosStaticPodNotRunning.md
-            summary: A static pod is not running.
+              A replica of talos-health-exporter keeps restarting, so its alerts may never start.
+              Next: kubectl get pods -A -o wide -l app.kubernetes.io/name=talos-health-exporter
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosHealthExporterCrashLooping.md
+            summary: The exporter keeps restarting.

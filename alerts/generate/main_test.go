@@ -4,12 +4,12 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
-	"github.com/taloshealthexporter/talos-health-exporter/alerts"
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/alerting"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/generated"
 )
 
@@ -29,41 +29,30 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 }
 
 func TestEveryProblemHasAnAlertOrAReason(t *testing.T) {
-	alerted := map[finding.Problem]bool{}
-	for _, g := range guides {
-		for _, problem := range g.problems {
-			alerted[problem] = true
-		}
-	}
-	excused := map[finding.Problem]bool{}
-	for _, exempt := range unalerted {
-		excused[exempt.problem] = exempt.reason != ""
-	}
-	for _, entry := range collector.Catalogue {
-		if alerted[entry.ID] == excused[entry.ID] {
-			t.Errorf("%s needs either an alert or a reason for having none", entry.ID)
+	all := allAlerts()
+	for _, problem := range collector.Catalogue {
+		if slices.ContainsFunc(all, func(d *alerting.Definition) bool { return slices.Contains(d.Problems, problem) }) == (problem.NoAlert != "") {
+			t.Errorf("%s needs either an alert or a reason for having none", problem.ID)
 		}
 	}
 }
 
-func TestGuidesAreComplete(t *testing.T) {
-	rules, err := alerts.Load()
-	if err != nil {
-		t.Fatal(err)
-	}
-	if len(guides) != len(rules.Alerts()) {
-		t.Errorf("%d guides for %d alerts", len(guides), len(rules.Alerts()))
-	}
-	for name, g := range guides {
-		for part, present := range map[string]bool{
-			"meaning":   g.meaning != "",
-			"impact":    g.impact != "" || len(g.problems) > 0,
-			"diagnosis": len(g.firstSteps()) > 0,
-			"fix":       g.fix != "",
-			"proof":     g.proof.Say != "" && g.proof.Run != "",
-		} {
-			if !present {
-				t.Errorf("%s has no %s", name, part)
+func TestDeclarationsAreWhole(t *testing.T) {
+	all := allAlerts()
+	for _, d := range all {
+		if text := d.Describe(func(int, string, string) string { return "" }); strings.Contains(text, "{") || d.For <= 0 {
+			t.Errorf("%s has no wait, or its description names a label that it lacks", d.Name)
+		}
+		for _, label := range []string{"alertname", "alertstate", "severity", "collector", "reason", "why", "detail", "next"} {
+			if d.HasLabel(label) {
+				t.Errorf("%s: the rules have their own use for the label %s", d.Name, label)
+			}
+		}
+		for _, e := range d.ExplainedBy {
+			if !slices.ContainsFunc(all, func(other *alerting.Definition) bool {
+				return other.Name == e.Alert && (e.Label == "" || other.HasLabel(e.Label))
+			}) {
+				t.Errorf("%s: there is no %+v to explain it", d.Name, e)
 			}
 		}
 	}

@@ -1,104 +1,108 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/taloshealthexporter/talos-health-exporter/alerts"
-	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/prometheus/common/model"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/alerting"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
-// guide is the part of a runbook that the catalogue does not have.
-type guide struct {
-	// problems are those that the alert reports.
-	problems []finding.Problem
-	// meaning says when the alert fires, and what it stands for.
-	meaning string
-	// impact and diagnosis are for an alert with no problem, or add to one's.
-	impact    string
-	diagnosis []finding.Step
-	// names says what NAME and the like stand for in the commands.
-	names string
-	// fix is what to do whatever the cause.
-	fix   string
-	proof finding.Step
-}
+var defaultProof = finding.Step{Say: "No finding names it.", Run: alerting.CheckCommand}
 
-func runbook(alert alerts.Rule, g guide) string {
+func runbook(d *alerting.Definition) string {
 	var b strings.Builder
-	paragraph := func(text string) {
-		if text != "" {
-			b.WriteString("\n" + text + "\n")
+	paragraph := func(texts ...string) {
+		for _, text := range texts {
+			if text != "" {
+				b.WriteString("\n" + text + "\n")
+			}
 		}
 	}
-	fmt.Fprintf(&b, "<!-- %s -->\n\n# %s\n", notice, alert.Alert)
-	paragraph(fmt.Sprintf("%s Severity %s, after %s.", alert.Annotations["summary"], alert.Labels["severity"], alert.For))
+	g, steps, causes := d.Guide, firstSteps(d), causesOf(d)
+	g.Proof = cmp.Or(g.Proof, defaultProof)
+	fmt.Fprintf(&b, "<!-- %s -->\n\n# %s\n", notice, d.Name)
+	paragraph(fmt.Sprintf("%s Severity %s, after %s.", d.Summary, d.Severity, model.Duration(d.For)))
 
-	paragraph("## Meaning")
-	paragraph(g.meaning)
+	paragraph("## Meaning", cmp.Or(g.Meaning, d.Summary), standIns(d))
 
-	paragraph("## Impact")
-	paragraph(g.impact)
-	for _, problem := range g.problems {
-		if entry := collector.Catalogue.Find(problem); len(g.problems) > 1 {
-			paragraph(fmt.Sprintf("%s (`%s`). %s", entry.Title, problem, entry.Impact))
+	paragraph("## Impact", g.Impact)
+	for _, problem := range d.Problems {
+		if len(d.Problems) > 1 {
+			paragraph(fmt.Sprintf("%s (`%s`). %s", problem.Title, problem.ID, problem.Impact))
 		} else {
-			paragraph(entry.Impact)
+			paragraph(problem.Impact)
 		}
 	}
 
 	paragraph("## Diagnosis")
-	if len(g.problems) > 0 {
+	if len(d.Problems) > 0 {
 		paragraph("`talos-health-exporter check` and the exporter's status page show the evidence, and the fix with its names filled in.")
 	}
-	paragraph(g.legend())
-	paragraph(script(g.firstSteps()))
-	causes := g.causes()
+	paragraph(legend(g.Names, append(steps, g.Proof), causes), script(steps...))
 	if len(causes) > 0 {
 		paragraph(causeTable(causes))
 	}
 
-	paragraph("## Mitigation")
-	paragraph(g.fix)
-	for _, known := range causes {
-		if len(known.Steps) > 0 {
-			paragraph(fmt.Sprintf("### %s", known.Cause))
-			paragraph(script(known.Steps))
+	paragraph("## Mitigation", cmp.Or(g.Fix, "Follow the steps for its cause, or those above."))
+	for _, cause := range causes {
+		if len(cause.Steps) > 0 {
+			paragraph("### "+string(cause.Cause), script(cause.Steps...))
 		}
 	}
 
-	paragraph("## Proof of recovery")
-	paragraph(g.proof.Say)
-	paragraph(script([]finding.Step{{Run: g.proof.Run}}))
-	if strings.Contains(alert.Expr, "talos_health:held") {
+	paragraph("## Proof of recovery", g.Proof.Say, script(finding.Step{Run: g.Proof.Run}))
+	if d.Collector != "" {
 		paragraph("The alert also ends an hour after the exporter loses sight of the fault, which proves nothing: see [holding](../../docs/alerts.md#holding).")
 	}
 	return b.String()
 }
 
-// firstSteps are those for any cause.
-func (g guide) firstSteps() []finding.Step {
-	var steps []finding.Step
-	for _, problem := range g.problems {
-		steps = append(steps, collector.Catalogue.Find(problem).Steps...)
+func standIns(d *alerting.Definition) string {
+	var links []string
+	for _, e := range d.ExplainedBy {
+		link := fmt.Sprintf("[%[1]s](%[1]s.md)", e.Alert)
+		if e.Label != "" {
+			link += " for " + strings.Join(e.Values, " or ")
+		}
+		links = append(links, link)
 	}
-	var distinct []finding.Step
-	for _, step := range append(steps, g.diagnosis...) {
+	if links == nil {
+		return ""
+	}
+	return "It does not start while one of these stands for it: " + strings.Join(links, ", ") + "."
+}
+
+// firstSteps are those for any cause.
+func firstSteps(d *alerting.Definition) []finding.Step {
+	var steps, distinct []finding.Step
+	for _, problem := range d.Problems {
+		steps = append(steps, problem.StepsFor(cmp.Or(d.Guide.Cause, finding.Unknown))...)
+	}
+	for _, step := range append(steps, d.Guide.Diagnosis...) {
 		if !slices.Contains(distinct, step) {
 			distinct = append(distinct, step)
 		}
 	}
-	return distinct
+	next := strings.ReplaceAll(d.Next, "{subject}", "{name}")
+	if next != "" && !slices.ContainsFunc(distinct, func(step finding.Step) bool { return step.Run == next }) {
+		distinct = slices.Insert(distinct, 0, finding.Step{Say: "The alert gives this with its names filled in.", Run: next})
+	}
+	return slices.Clip(distinct)
 }
 
-func (g guide) causes() []finding.CauseEntry {
-	var causes []finding.CauseEntry
-	for _, problem := range g.problems {
-		for _, known := range collector.Catalogue.Find(problem).AllCauses() {
-			if !slices.ContainsFunc(causes, func(c finding.CauseEntry) bool { return c.Cause == known.Cause && c.Meaning == known.Meaning }) {
-				causes = append(causes, known)
+func causesOf(d *alerting.Definition) (causes []finding.CauseEntry) {
+	if d.Guide.Cause != "" {
+		return nil
+	}
+	for _, problem := range d.Problems {
+		for _, cause := range problem.AllCauses() {
+			if !slices.ContainsFunc(causes, func(c finding.CauseEntry) bool { return c.Cause == cause.Cause && c.Meaning == cause.Meaning }) {
+				causes = append(causes, cause)
 			}
 		}
 	}
@@ -106,13 +110,12 @@ func (g guide) causes() []finding.CauseEntry {
 }
 
 // legend explains the placeholders and platforms that the runbook's commands use.
-func (g guide) legend() string {
-	steps := append(g.firstSteps(), g.proof)
-	for _, known := range g.causes() {
-		steps = append(steps, known.Steps...)
+func legend(names string, steps []finding.Step, causes []finding.CauseEntry) string {
+	for _, cause := range causes {
+		steps = append(steps, cause.Steps...)
 	}
 	text := finding.Target{}.Script(steps...)
-	var sentences []string
+	sentences := []string{names}
 	for _, entry := range [][2]string{
 		{"ADDRESS", "ADDRESS is the node's IP address."},
 		{"PEER", "PEER is the address of another control-plane node, one that works."},
@@ -122,21 +125,21 @@ func (g guide) legend() string {
 			sentences = append(sentences, entry[1])
 		}
 	}
-	return strings.TrimSpace(g.names + " " + strings.Join(sentences, " "))
+	return strings.TrimSpace(strings.Join(sentences, " "))
 }
 
 func causeTable(causes []finding.CauseEntry) string {
 	rows := []string{"| Cause | Meaning |", "|---|---|"}
-	for _, known := range append(slices.Clip(causes), finding.NoEvidence) {
-		name := fmt.Sprintf("`%s`", known.Cause)
-		if len(known.Steps) > 0 {
-			name = fmt.Sprintf("[%s](#%s)", name, known.Cause)
+	for _, cause := range append(slices.Clip(causes), finding.NoEvidence) {
+		name := fmt.Sprintf("`%s`", cause.Cause)
+		if len(cause.Steps) > 0 {
+			name = fmt.Sprintf("[%s](#%s)", name, cause.Cause)
 		}
-		rows = append(rows, fmt.Sprintf("| %s | %s |", name, known.Meaning))
+		rows = append(rows, fmt.Sprintf("| %s | %s |", name, cause.Meaning))
 	}
 	return strings.Join(rows, "\n")
 }
 
-func script(steps []finding.Step) string {
+func script(steps ...finding.Step) string {
 	return "```sh\n" + finding.Target{}.Script(steps...) + "\n```"
 }

@@ -12,6 +12,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/taloshealthexporter/talos-health-exporter/alerts"
+	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/alerting"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
 )
@@ -60,7 +62,7 @@ func closeObjects(node schema) {
 
 // usedLabels are those of the metrics and of the rules.
 func usedLabels(rules alerts.File) []string {
-	labels := []string{"alertname", "alertstate"}
+	labels := append(alerting.IdentityLabels(alerting.Define(collector.Checks)), "alertname", "alertstate", "reason")
 	for _, desc := range monitor.Metrics() {
 		labels = append(labels, desc.Labels...)
 	}

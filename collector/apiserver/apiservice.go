@@ -1,6 +1,8 @@
 package apiserver
 
 import (
+	"time"
+
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -14,6 +16,22 @@ var apiServiceCheck = &check.Check{
 	Gauges:    []*metric.Desc{apiServiceAvailable},
 	Problems:  []*check.Problem{APIServiceUnavailable},
 	Judge:     judgeAPIServices,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosAPIServiceUnavailable",
+		Summary:     "An aggregated API is unavailable.",
+		Description: "Aggregated API {apiservice} is unavailable.",
+		Labels:      []check.Label{check.BySubject("apiservice")},
+		Next:        "kubectl describe apiservice {subject}",
+		For:         10 * time.Minute,
+		MutedBy:     check.ClusterMutes,
+		Guide: check.Guide{
+			Meaning: "An APIService's Available condition is not true.",
+			Names:   serviceNames,
+			Fix:     "Bring its backend up, or delete the APIService if its application was removed.",
+			Proof:   finding.Step{Say: "AVAILABLE is True for each.", Run: "kubectl get apiservices"},
+		},
+	}},
 }
 
 var apiServiceAvailable = metric.Gauge("apiservice_available", "1 when the aggregated API is available.", "apiservice")

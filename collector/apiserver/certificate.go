@@ -16,6 +16,19 @@ var certificateCheck = &check.Check{
 	Gauges:    []*metric.Desc{apiServerCertExpiry},
 	Problems:  []*check.Problem{CertificateExpiring},
 	Judge:     judgeCertificates,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosAPIServerCertificateExpiring",
+		Summary:     "An API server's certificate is about to expire.",
+		Description: "An API server's certificate is about to expire, or has.",
+		Lists:       check.BySubject("Addresses"),
+		For:         15 * time.Minute,
+		Guide: check.Guide{
+			Meaning: "The certificate that an API server presents expires within `thresholds.certificate_expiry`, by default 14 days.",
+			Fix:     "Renew it on each control-plane node, one at a time.",
+			Proof:   finding.Step{Say: "The date is months away.", Run: "openssl s_client -connect {address}:6443 </dev/null | openssl x509 -noout -enddate"},
+		},
+	}},
 }
 
 var apiServerCertExpiry = metric.Gauge("apiserver_certificate_expiry_timestamp_seconds", "When the serving certificate at that address expires.", apiServerLabels...)

@@ -15,6 +15,27 @@ var credentialCheck = &check.Check{
 	Gauges:    []*metric.Desc{credentialIssued, credentialExpiry},
 	Problems:  []*check.Problem{CredentialExpiring},
 	Judge:     judgeCredentials,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosHealthCredentialExpiring",
+		Summary:     "The exporter's credential is about to expire.",
+		Description: "The exporter's {credential} certificate is about to expire, or has.",
+		Labels:      []check.Label{check.BySubject("credential")},
+		Lists:       check.Label{Name: "Expiry", Value: expiryOf},
+		For:         5 * time.Minute,
+		Guide: check.Guide{
+			Meaning: "The exporter's client certificate has under an eighth of its life left, and less than `thresholds.certificate_expiry`, by default 14 days. A Talos ServiceAccount's six-hour certificate is renewed with an hour left, so for that one the alert means that renewal has stopped.",
+			Fix:     "Replace a certificate that you issued. For a Talos ServiceAccount, fix etcd and Kubernetes first, and check that the machine configuration still allows the exporter's namespace and role.",
+			Proof:   finding.Step{Say: "With the exporter's talosconfig, this shows a new expiry date.", Run: "talosctl config info"},
+		},
+	}},
+}
+
+func expiryOf(c *state.Cluster, f *finding.Finding) string {
+	if f.Subject == "talos" {
+		return c.Talos.CredentialExpiry.UTC().Format(time.RFC3339)
+	}
+	return c.Kube.CredentialExpiry.UTC().Format(time.RFC3339)
 }
 
 var (

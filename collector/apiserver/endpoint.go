@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -18,6 +19,27 @@ var endpointCheck = &check.Check{
 	Gauges:    []*metric.Desc{clusterEndpointUp, clusterEndpointReady},
 	Problems:  []*check.Problem{ClusterEndpointDown},
 	Judge:     judgeEndpoint,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosClusterEndpointDown",
+		Severity:    finding.Critical,
+		Summary:     "The cluster's endpoint does not work.",
+		Description: "The VIP or load balancer at {address} does not lead to a ready API server.",
+		Labels:      []check.Label{check.BySubject("address")},
+		Next:        "kubectl --server https://{peer} --tls-server-name kubernetes.default.svc get nodes",
+		For:         3 * time.Minute,
+		MutedBy:     check.ClusterMutes,
+		Judged: func(c *state.Cluster, hadInputs bool) bool {
+			return hadInputs && c.Kube.APIServers.Data.Endpoint != nil && !outOfReach(c.Kube.APIServers.Data)
+		},
+		Probed: true,
+		Guide: check.Guide{
+			Meaning: "An API server is ready, but the address in the cluster's configuration does not lead to one. Talos nodes that use KubePrism carry on, which can hide the fault.",
+			Names:   serverNames,
+			Fix:     "Fix the VIP, the load balancer or its DNS name. If only the exporter cannot reach it, open that path.",
+			Proof:   finding.Step{Say: "The answer through the endpoint is `ok`.", Run: "kubectl get --raw /readyz"},
+		},
+	}},
 }
 
 var (
@@ -49,7 +71,7 @@ func judgeEndpoint(c *state.Cluster, r *check.Result) {
 	switch endpoint := probes.Endpoint; {
 	case endpoint == nil:
 		r.Skip("", "the cluster's endpoint is not known; --kube.cluster-endpoint names it")
-	case !endpoint.EverAnswered && !probes.EndpointGiven && (!s.dialable || onlyForNodes(*endpoint)):
+	case outOfReach(probes):
 		r.Skip("", "the cluster's endpoint "+endpoint.Address+" cannot be dialled from here")
 	case !endpoint.EverAnswered && resolverFailed(endpoint.Err):
 		r.Uncheck("", "the cluster's endpoint: "+endpoint.Err.Error())
@@ -81,6 +103,11 @@ func judgeClusterEndpoint(c *state.Cluster, r *check.Result, endpoint, peer stat
 	target := c.Node(peer.Node).TargetObject("", endpoint.Address)
 	target.Peer = peer.Address
 	r.Report(ClusterEndpointDown, about, target, endpoint.Since, evidence)
+}
+
+// outOfReach reports an endpoint whose silence says nothing about it.
+func outOfReach(probes state.APIServerProbes) bool {
+	return !probes.Endpoint.EverAnswered && !probes.EndpointGiven && (!dialable(probes) || onlyForNodes(*probes.Endpoint))
 }
 
 // onlyForNodes reports an endpoint that may mean something only on the nodes: a

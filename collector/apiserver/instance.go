@@ -3,6 +3,7 @@ package apiserver
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
@@ -19,6 +20,59 @@ var instanceCheck = &check.Check{
 	Gauges:    []*metric.Desc{apiServerUp, apiServerReady, apiServerCheckFailing},
 	Problems:  []*check.Problem{APIServerDown, APIServerNotReady},
 	Judge:     judgeInstances,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosAPIServerNoneReady",
+		Severity:    finding.Critical,
+		Summary:     "No API server is ready.",
+		Description: "No API server is ready, so nothing in the cluster can be read or changed.",
+		Lists:       check.BySubject("Addresses"),
+		When:        noWayIn,
+		For:         2 * time.Minute,
+		MutedBy:     check.ColdStart | check.EtcdOutage,
+		Mutes:       check.APIOutage,
+		Probed:      true,
+		Guide: check.Guide{
+			Meaning: "No API server passes /readyz, and etcd is not known to be the reason. Rule out the exporter's own network first.",
+			Names:   serverNames,
+			Fix:     "If all failed at once, undo what they share: the latest change to their arguments, admission or audit configuration, or an expired certificate. Fix one node first. `talosctl` works without Kubernetes.",
+			Proof:   finding.Step{Say: "The output ends in `readyz check passed`.", Run: "kubectl --server https://{address}:6443 --tls-server-name kubernetes.default.svc get --raw '/readyz?verbose'"},
+		},
+	}, {
+		// One alert for both problems, since a crashing server goes from one to the other.
+		Name:        "TalosAPIServerUnhealthy",
+		Summary:     "An API server is down or not ready.",
+		Description: "The API server at {address}{node? on } is down or not ready.",
+		Labels:      []check.Label{check.ByNode, check.BySubject("address")},
+		Lists:       check.Label{Name: "Failing checks", Value: failingChecks},
+		For:         5 * time.Minute,
+		MutedBy:     check.AnyMute,
+		ExplainedBy: []check.Explanation{check.EtcdMemberDown, check.EtcdNotJoined, check.KubeletDown},
+		Probed:      true,
+		Guide: check.Guide{
+			Meaning: "One API server does not answer or fails /readyz, while another works, and neither its node, its etcd member nor its static pod is known to be the reason.",
+			Names:   serverNames,
+			Fix:     "Take it out of a load balancer that does not check it, and leave the other control-plane nodes alone until it is back.",
+			Proof:   finding.Step{Say: "The output ends in `readyz check passed`.", Run: "kubectl --server https://{address}:6443 --tls-server-name kubernetes.default.svc get --raw '/readyz?verbose'"},
+		},
+	}},
+}
+
+const serverNames = "NAME is the address and port in the alert."
+
+func noWayIn(c *state.Cluster, f *finding.Finding) bool {
+	endpoint := c.Kube.APIServers.Data.Endpoint
+	return f.Severity == finding.Critical && (endpoint == nil || endpoint.Err != nil || !endpoint.Ready)
+}
+
+func failingChecks(c *state.Cluster, f *finding.Finding) string {
+	probes := c.Kube.APIServers.Data
+	for _, probe := range append(slices.Clip(probes.Instances), probes.Configured) {
+		if probe.Address == f.Subject && probe.Err == nil {
+			return strings.Join(probe.FailingChecks, " ")
+		}
+	}
+	return ""
 }
 
 var (

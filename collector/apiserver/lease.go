@@ -22,7 +22,44 @@ var leaseCheck = &check.Check{
 	Gauges:    []*metric.Desc{leaseRenewed, leaseFlapping, leaseTransitions},
 	Problems:  []*check.Problem{LeaseNotRenewed, LeaseFlapping},
 	Judge:     judgeLeases,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosLeaseNotRenewed",
+		Summary:     "A leader lease is not being renewed.",
+		Description: "Nothing holds lease {object_namespace}/{lease}, so the work of its leader is not done.",
+		Labels:      []check.Label{check.ByNamespace, check.ByName("lease")},
+		Next:        "kubectl -n {namespace} get lease {name} -o yaml",
+		Problems:    []*check.Problem{LeaseNotRenewed},
+		For:         5 * time.Minute,
+		MutedBy:     check.ClusterMutes,
+		Guide: check.Guide{
+			Meaning: "A leader lease has run out, and no candidate has taken it, although the API server works.",
+			Names:   leaseNames,
+			Fix:     "Bring one candidate up. It takes the lease within seconds, and the lease itself needs no repair.",
+			Proof:   finding.Step{Say: "The lease has a holder, and the time moves on between two runs.", Run: "kubectl -n {namespace} get lease {name} -o jsonpath='{.spec.holderIdentity} {.spec.renewTime}'"},
+		},
+	}, {
+		// The wait outlasts state.LeaseWindow, so that one burst of changes fires nothing.
+		Name:        "TalosLeaseFlapping",
+		Summary:     "A leader keeps changing.",
+		Description: "The holder of lease {object_namespace}/{lease} keeps changing.",
+		Labels:      []check.Label{check.ByNamespace, check.ByName("lease")},
+		Next:        "kubectl -n {namespace} get lease {name} -o yaml",
+		Problems:    []*check.Problem{LeaseFlapping},
+		For:         15 * time.Minute,
+		MutedBy:     check.ClusterMutes,
+		ExplainedBy: []check.Explanation{{Alert: "TalosEtcdSlow"}, {Alert: "TalosEtcdWritesFailing"}},
+		Warmup:      5 * time.Minute,
+		Guide: check.Guide{
+			Meaning: "The lease keeps changing hands, for longer than a rolling upgrade explains, and writes to etcd are not known to be slow.",
+			Names:   leaseNames,
+			Fix:     "Fix what makes the leader exit: too little CPU or memory, or a poor path to the API server. Longer lease timeouts only hide it.",
+			Proof:   finding.Step{Say: "The count stands still for ten minutes.", Run: "kubectl -n {namespace} get lease {name} -o jsonpath='{.spec.leaseTransitions}'"},
+		},
+	}},
 }
+
+const leaseNames = "NAMESPACE and NAME are those of the lease."
 
 var (
 	leaseLabels      = []string{"object_namespace", "lease"}

@@ -22,7 +22,7 @@ type servers struct {
 
 func serversOf(c *state.Cluster, r *check.Result) servers {
 	probes := c.Kube.APIServers.Data
-	s := servers{dialable: slices.ContainsFunc(probes.Instances, func(probe state.Probe) bool { return probe.EverAnswered })}
+	s := servers{dialable: dialable(probes)}
 	for _, probe := range probes.Instances {
 		switch {
 		case !s.dialable:
@@ -45,6 +45,10 @@ func serversOf(c *state.Cluster, r *check.Result) servers {
 		s.noneWorks = configured.Err != nil || !configured.Ready
 	}
 	return s
+}
+
+func dialable(probes state.APIServerProbes) bool {
+	return slices.ContainsFunc(probes.Instances, func(probe state.Probe) bool { return probe.EverAnswered })
 }
 
 func (s servers) has(address string) bool {

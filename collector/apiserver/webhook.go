@@ -21,6 +21,70 @@ var webhookCheck = &check.Check{
 	Gauges:    []*metric.Desc{webhookFailing, webhookBackendReady, webhookFailedCalls},
 	Problems:  []*check.Problem{WebhookFailing},
 	Judge:     judgeWebhooks,
+
+	Alerts: []check.Alert{{
+		// The wait outlasts an install.
+		Name:        "TalosWebhookFailingClosed",
+		Severity:    finding.Critical,
+		Summary:     "An admission webhook is failing and blocks requests.",
+		Description: "Admission webhooks of {configuration} are failing. Every request that they match is refused.",
+		Labels:      []check.Label{byConfiguration},
+		Lists:       check.BySubject("Webhooks"),
+		When:        check.IsCritical,
+		For:         5 * time.Minute,
+		MutedBy:     check.ClusterMutes,
+		Judged:      counts.Sampled,
+		Guide: check.Guide{
+			Meaning: "A webhook with `failurePolicy: Fail` has no backend, or calls to it keep failing, for longer than an install takes. The webhooks of one configuration share an alert.",
+			Names:   serviceNames,
+			Fix:     "Bring the backend up, or delete the configuration if its application was removed. A webhook that matches pods can block its own backend. Then save the configuration, set its `failurePolicy` to `Ignore` until the backend runs, and know that its policy is off meanwhile.",
+			Proof:   finding.Step{Say: "No finding names the webhook, and a request that it matches succeeds.", Run: "talos-health-exporter check"},
+		},
+	}, {
+		Name:        "TalosWebhookFailingOpen",
+		Summary:     "An admission webhook is failing and is skipped.",
+		Description: "Admission webhooks of {configuration} are failing. Requests pass unchecked and unchanged.",
+		Labels:      []check.Label{byConfiguration},
+		Lists:       check.BySubject("Webhooks"),
+		When:        func(c *state.Cluster, f *finding.Finding) bool { return !failsClosed(c, f) },
+		For:         5 * time.Minute,
+		MutedBy:     check.ClusterMutes,
+		ExplainedBy: []check.Explanation{{Alert: "TalosWebhookFailingClosed"}},
+		Judged:      counts.Sampled,
+		Guide: check.Guide{
+			Meaning: "A webhook with `failurePolicy: Ignore` has no backend, or calls to it keep failing, for longer than an install takes. No client sees an error. The webhooks of one configuration share an alert.",
+			Names:   serviceNames,
+			Fix:     "Bring the backend up, or delete the configuration if its application was removed. Objects admitted meanwhile were neither checked nor changed, so recreate the pods that should have had a sidecar or a default.",
+			Proof:   finding.Step{Say: "No finding names the webhook.", Run: "talos-health-exporter check"},
+		},
+	}, {
+		Name:        "TalosWebhookFailingSometimes",
+		Summary:     "An admission webhook fails a few requests.",
+		Description: "Admission webhooks of {configuration} fail now and then, and those requests are refused.",
+		Labels:      []check.Label{byConfiguration},
+		Lists:       check.BySubject("Webhooks"),
+		When:        failsClosed,
+		For:         15 * time.Minute,
+		MutedBy:     check.ClusterMutes,
+		ExplainedBy: []check.Explanation{{Alert: "TalosWebhookFailingClosed"}},
+		Judged:      counts.Sampled,
+		Guide: check.Guide{
+			Meaning: "A webhook with `failurePolicy: Fail` keeps failing a small share of its calls.",
+			Names:   serviceNames,
+			Fix:     "Look for one bad pod among its backends, or a timeout that is too tight.",
+		},
+	}},
+}
+
+const serviceNames = "NAMESPACE and NAME are those of the Service behind it."
+
+// The webhooks of one configuration mostly share a backend.
+var byConfiguration = check.Label{Name: "configuration", Value: func(_ *state.Cluster, f *finding.Finding) string { return f.Culprit }}
+
+func failsClosed(c *state.Cluster, f *finding.Finding) bool {
+	return slices.ContainsFunc(c.Kube.Webhooks.Data, func(webhook *state.Webhook) bool {
+		return webhook.FailClosed && webhook.Name == f.Subject && webhook.Object().String() == f.Culprit
+	})
 }
 
 var (

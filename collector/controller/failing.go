@@ -20,6 +20,23 @@ var failingCheck = &check.Check{
 	Gauges:    []*metric.Desc{controllerFailing},
 	Problems:  []*check.Problem{ControllerFailing},
 	Judge:     judgeControllers,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosControllerFailing",
+		Summary:     "A Talos controller keeps failing.",
+		Description: "Controller {controller} on {node} keeps failing.",
+		Labels:      []check.Label{check.ByNode, check.BySubject("controller")},
+		Next:        "talosctl -n {address} logs controller-runtime | grep -F -e {name} | tail",
+		For:         10 * time.Minute,
+		MutedBy:     check.AnyMute,
+		ExplainedBy: []check.Explanation{check.ClockNotSynced, check.KubeletDown, check.EtcdMemberDown, check.EtcdNotJoined},
+		Guide: check.Guide{
+			Meaning: "A Talos controller has been failing and restarting for longer than a boot explains.",
+			Names:   "NAME is the controller.",
+			Fix:     "Fix what its error names. Talos keeps restarting it, so the node needs no reboot. List a controller whose failure does no harm under `ignore.controllers` in the configuration file.",
+			Proof:   finding.Step{Say: "The last error is some minutes old.", Run: "talosctl -n {address} logs controller-runtime | grep -F {name} | tail -n 1"},
+		},
+	}},
 }
 
 var controllerFailing = metric.Gauge("controller_failing", "1, only while a Talos controller keeps failing.", "node", "controller")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -19,6 +20,23 @@ var manifestCheck = &check.Check{
 	Gauges:    []*metric.Desc{manifestNotApplied},
 	Problems:  []*check.Problem{ManifestNotApplied},
 	Judge:     judgeManifests,
+
+	Alerts: []check.Alert{{
+		// Every control-plane node applies the same manifests.
+		Name:        "TalosManifestNotApplied",
+		Summary:     "A Talos manifest was never applied.",
+		Description: "Talos has rendered manifests that it cannot apply.",
+		Lists:       check.BySubject("Manifests"),
+		Next:        "talosctl -n {address} logs controller-runtime | grep ManifestApplyController | tail",
+		For:         10 * time.Minute,
+		MutedBy:     check.AnyMute,
+		Guide: check.Guide{
+			Meaning: "Talos has rendered a manifest that is not in its list of applied ones. This alert stands for the failing `k8s.ManifestApplyController` on every control-plane node.",
+			Names:   "NAME is `k8s.ManifestApplyController`.",
+			Fix:     "Fix the first manifest that fails, in the configuration of every control-plane node. Talos keeps trying.",
+			Proof:   finding.Step{Say: "The manifest is among those applied.", Run: "talosctl -n {address} get manifeststatus -o yaml"},
+		},
+	}},
 }
 
 var manifestNotApplied = metric.Gauge("manifest_not_applied", "1, only while a control-plane node has rendered a manifest and not applied it.", "node", "manifest")

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -21,6 +22,32 @@ var alarmCheck = &check.Check{
 	Gauges:    []*metric.Desc{etcdMemberAlarm},
 	Problems:  []*check.Problem{EtcdAlarm},
 	Judge:     judgeAlarms,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosEtcdAlarm",
+		Severity:    finding.Critical,
+		Summary:     "etcd has raised an alarm and refuses writes.",
+		Description: "etcd has raised {alarm}, so nothing in the cluster can change.",
+		Labels:      []check.Label{{Name: "alarm", Value: alarmName}},
+		Next:        "talosctl -n {address} etcd status",
+		For:         time.Minute,
+		Mutes:       check.EtcdOutage,
+		Judged:      answers,
+		Guide: check.Guide{
+			Meaning: "A member has raised NOSPACE or CORRUPT. Talos still calls the etcd service healthy.",
+			Fix:     "Remove the cause, and only then disarm the alarm.",
+			Proof:   finding.Step{Say: "The list of alarms is empty.", Run: "talosctl -n {address} etcd alarm list"},
+		},
+	}},
+}
+
+func alarmName(_ *state.Cluster, f *finding.Finding) string {
+	for _, alarm := range alarmCauses {
+		if alarm.cause == f.Cause {
+			return alarm.name
+		}
+	}
+	return "UNKNOWN"
 }
 
 var etcdMemberAlarm = metric.Gauge("etcd_member_alarm", "1 when the member has raised the alarm, NOSPACE or CORRUPT.", "node", "member_id", "alarm")

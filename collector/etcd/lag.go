@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -16,6 +17,21 @@ var lagCheck = &check.Check{
 	Gauges:    []*metric.Desc{etcdMemberLag},
 	Problems:  []*check.Problem{EtcdMemberLagging},
 	Judge:     judgeLag,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosEtcdMemberLagging",
+		Summary:     "An etcd member is falling behind.",
+		Description: "The etcd member on {node} stays far behind the others.",
+		Labels:      []check.Label{check.ByNode},
+		Next:        "talosctl -n {address} etcd status",
+		For:         10 * time.Minute,
+		MutedBy:     check.NodeMutes | check.EtcdOutage,
+		Guide: check.Guide{
+			Meaning: "A healthy voting member stays further behind the others than `thresholds.etcd_raft_lag`, by default 1000 raft entries.",
+			Fix:     "Move busy workloads off its disk, or give it a faster one. It catches up by itself.",
+			Proof:   finding.Step{Say: "Its applied index is close to that of its peer.", Run: "talosctl -n {address},{peer} etcd status"},
+		},
+	}},
 }
 
 var etcdMemberLag = metric.Gauge("etcd_member_raft_lag_entries", "Raft entries that another member had a poll ago, and this one has not applied.", etcdMemberLabels...)
@@ -28,6 +44,7 @@ var EtcdMemberLagging = &check.Problem{
 }
 
 func judgeLag(c *state.Cluster, r *check.Result) {
+	r.Reachable(c.ControlPlanes)
 	etcd := Join(c)
 	var clusterIndex uint64
 	for _, seat := range etcd.Seats {

@@ -2,6 +2,8 @@ package etcd
 
 import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"time"
+
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -15,6 +17,21 @@ var learnerCheck = &check.Check{
 	Gauges:    []*metric.Desc{etcdMemberLearner},
 	Problems:  []*check.Problem{EtcdLearner},
 	Judge:     judgeLearners,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosEtcdLearnerStuck",
+		Summary:     "An etcd member is still a learner.",
+		Description: "The etcd member on {node} has not been promoted, and keeps others from joining.",
+		Labels:      []check.Label{check.ByNode},
+		Next:        "talosctl -n {address} etcd status",
+		For:         10 * time.Minute,
+		MutedBy:     check.NodeMutes | check.EtcdOutage,
+		Guide: check.Guide{
+			Meaning: "A new member joins as a learner, and is promoted once it has caught up. This one has not been.",
+			Fix:     "Fix the path between the learner and the leader, and check that its peer address is on a network that the others reach.",
+			Proof:   finding.Step{Say: "No member is a learner.", Run: "talosctl -n {peer} etcd members"},
+		},
+	}},
 }
 
 var etcdMemberLearner = metric.Gauge("etcd_member_learner", "1 when the member is a learner.", etcdMemberLabels...)
@@ -31,6 +48,7 @@ var EtcdLearner = &check.Problem{
 }
 
 func judgeLearners(c *state.Cluster, r *check.Result) {
+	r.Reachable(c.ControlPlanes)
 	etcd := Join(c)
 	for _, seat := range etcd.judged() {
 		n, id := seat.Node, seat.id()

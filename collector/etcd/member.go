@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"slices"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
@@ -18,6 +19,22 @@ var memberCheck = &check.Check{
 	Gauges:    []*metric.Desc{etcdMemberHealthy, etcdMemberLeader},
 	Problems:  []*check.Problem{EtcdMemberUnhealthy},
 	Judge:     judgeMembers,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosEtcdMemberUnhealthy",
+		Summary:     "An etcd member is unhealthy.",
+		Description: "The etcd member on {node} is unhealthy.",
+		Labels:      []check.Label{check.ByNode},
+		Next:        "talosctl -n {address} service etcd",
+		For:         5 * time.Minute,
+		MutedBy:     check.NodeMutes | check.EtcdOutage,
+		ExplainedBy: []check.Explanation{check.ClockNotSynced},
+		Guide: check.Guide{
+			Meaning: "The member on a node that answers is stopped, fails its health check or sees no leader, while the cluster has quorum. This alert stands for that node's control-plane pods too.",
+			Fix:     "Reboot or upgrade no other control-plane node until this member is back.",
+			Proof:   finding.Step{Say: "The service is Running, and its health is OK.", Run: "talosctl -n {address} service etcd"},
+		},
+	}},
 }
 
 var (

@@ -3,6 +3,7 @@ package etcd
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -17,6 +18,20 @@ var memberListsCheck = &check.Check{
 	Gauges:    []*metric.Desc{etcdMembersConsistent},
 	Problems:  []*check.Problem{EtcdMembersDiffer},
 	Judge:     judgeMemberLists,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosEtcdMembersDiffer",
+		Summary:     "Nodes disagree about etcd's members.",
+		Description: "Control-plane nodes list different etcd members, so there may be two clusters.",
+		For:         10 * time.Minute,
+		MutedBy:     check.ColdStart,
+		Judged:      answers,
+		Guide: check.Guide{
+			Meaning: "Control-plane nodes have given different lists of members for longer than a change takes to spread.",
+			Fix:     "Decide which side holds the data that you want before you reset anything. Take the other side out of the load balancer.",
+			Proof:   finding.Step{Say: "Every control-plane node gives the same list.", Run: "talosctl -n {address} etcd members"},
+		},
+	}},
 }
 
 var etcdMembersConsistent = metric.Gauge("etcd_members_consistent", "1 when every node that answers lists the same members.")

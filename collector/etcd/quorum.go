@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -21,6 +22,39 @@ var quorumCheck = &check.Check{
 	Gauges:    []*metric.Desc{etcdHasQuorum, etcdFailureTolerance},
 	Problems:  []*check.Problem{EtcdQuorumLost},
 	Judge:     judgeQuorum,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosEtcdQuorumLost",
+		Severity:    finding.Critical,
+		Summary:     "etcd has lost quorum.",
+		Description: "etcd has no leader, so nothing in the cluster can change.",
+		Lists:       check.Label{Name: "Unhealthy members", Value: unhealthyMembers},
+		Next:        "talosctl -n {address} service etcd",
+		For:         90 * time.Second,
+		MutedBy:     check.ColdStart,
+		Mutes:       check.EtcdOutage,
+		Persists:    (*state.Cluster).MayLackNodes,
+		Probed:      true,
+		Guide: check.Guide{
+			Meaning: "No etcd member sees a leader. This alert stands for its consequences: API servers that are not ready, a dead endpoint, lapsed leases and a blind exporter. Talos goes on calling kube-apiserver Ready.",
+			Fix:     "Restore a majority of the members. Use `talosctl -e` with a node's own address, since a Talos VIP needs etcd. A Talos ServiceAccount's certificate cannot be renewed meanwhile, so the exporter may go blind within hours.",
+			Proof:   finding.Step{Say: "Each member names the same leader, and shows no errors.", Run: "talosctl -n {address} etcd status"},
+		},
+	}},
+}
+
+func unhealthyMembers(c *state.Cluster, _ *finding.Finding) (names string) {
+	for _, seat := range Join(c).judged() {
+		if !seat.Health.OK {
+			names += " " + seat.Node.Name
+		}
+	}
+	return names
+}
+
+// answers is the Judged of the alerts that any one member's status decides.
+func answers(c *state.Cluster, hadInputs bool) bool {
+	return hadInputs && (c.Talos == nil || slices.ContainsFunc(Join(c).Seats, func(seat *Seat) bool { return seat.status != nil }))
 }
 
 var (

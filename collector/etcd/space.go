@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -16,6 +17,21 @@ var spaceCheck = &check.Check{
 	Gauges:    []*metric.Desc{etcdDBSize, etcdDBInUse, etcdDBQuota},
 	Problems:  []*check.Problem{EtcdSpaceLow},
 	Judge:     judgeSpace,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosEtcdSpaceLow",
+		Summary:     "etcd is close to its quota.",
+		Description: "etcd's database takes most of its quota.",
+		Next:        "talosctl -n {address} etcd status",
+		For:         10 * time.Minute,
+		MutedBy:     check.EtcdOutage,
+		Judged:      answers,
+		Guide: check.Guide{
+			Meaning: "A member's database file has reached `thresholds.etcd_space_ratio` of its quota, by default 80%. The quota counts the whole file, with its free pages.",
+			Fix:     "Make room before the quota is reached: after that, nothing can be written until the alarm is disarmed.",
+			Proof:   finding.Step{Say: "Each member's database is well below its quota, which is 2 GiB by default.", Run: "talosctl -n {address} etcd status"},
+		},
+	}},
 }
 
 var (

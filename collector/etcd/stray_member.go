@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -18,6 +19,22 @@ var strayMemberCheck = &check.Check{
 	Gauges:    []*metric.Desc{etcdMemberWithoutNode, etcdMemberHealthy},
 	Problems:  []*check.Problem{EtcdMemberWithoutNode},
 	Judge:     judgeStrayMembers,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosEtcdMemberWithoutNode",
+		Summary:     "An etcd member belongs to no node.",
+		Description: "etcd member {member_id} belongs to no control-plane node, and still counts towards quorum.",
+		Labels:      []check.Label{check.BySubject("member_id")},
+		Next:        "talosctl -n {peer} etcd members",
+		For:         15 * time.Minute,
+		MutedBy:     check.ColdStart | check.EtcdOutage,
+		Guide: check.Guide{
+			Meaning: "etcd lists a member that matches no control-plane node by name or address. It is mostly left by a machine that was replaced without a graceful reset.",
+			Names:   "NAME is the member's ID.",
+			Fix:     "Remove the member once you know that its machine is gone. If the machine is there, its peer address is on the wrong network: set `cluster.etcd.advertisedSubnets`.",
+			Proof:   finding.Step{Say: "There is one member for each control-plane node.", Run: "talosctl -n {peer} etcd members"},
+		},
+	}},
 }
 
 var etcdMemberWithoutNode = metric.Gauge("etcd_member_without_node", "1, only while a member belongs to no control-plane node.", "member_id", "member_name")

@@ -2,6 +2,8 @@ package etcd
 
 import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"time"
+
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -15,6 +17,22 @@ var unjoinedCheck = &check.Check{
 	Gauges:    []*metric.Desc{etcdNodeWithoutMember},
 	Problems:  []*check.Problem{EtcdNodeWithoutMember},
 	Judge:     judgeUnjoined,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosEtcdNodeWithoutMember",
+		Summary:     "A control-plane node is not in etcd.",
+		Description: "Control-plane node {node} has no etcd member.",
+		Labels:      []check.Label{check.ByNode},
+		Next:        "talosctl -n {address} service etcd",
+		For:         10 * time.Minute,
+		MutedBy:     check.NodeMutes | check.EtcdOutage,
+		ExplainedBy: []check.Explanation{check.ClockNotSynced, {Alert: "TalosEtcdMemberWithoutNode"}},
+		Guide: check.Guide{
+			Meaning: "A control-plane node has not joined etcd, or its member was removed.",
+			Fix:     "Remove any dead member, and let a learner finish. A node whose member was removed keeps its old data, and joins only after its EPHEMERAL partition is reset.",
+			Proof:   finding.Step{Say: "The node is listed, and is not a learner.", Run: "talosctl -n {peer} etcd members"},
+		},
+	}},
 }
 
 var etcdNodeWithoutMember = metric.Gauge("etcd_node_without_member", "1, only while a control-plane node has no member.", "node")
@@ -32,6 +50,7 @@ var EtcdNodeWithoutMember = &check.Problem{
 }
 
 func judgeUnjoined(c *state.Cluster, r *check.Result) {
+	r.Reachable(c.ControlPlanes)
 	etcd := Join(c)
 	for _, seat := range etcd.judged() {
 		if n := seat.Node; etcd.lacks(seat) {

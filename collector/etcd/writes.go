@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/counts"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -17,6 +18,38 @@ var writesCheck = &check.Check{
 	Gauges:    []*metric.Desc{etcdWrites, etcdSlowWrites, etcdFailedWrites, etcdWritesSlow, etcdWritesFailing},
 	Problems:  []*check.Problem{EtcdWritesFailing, EtcdSlow},
 	Judge:     judgeEtcdWrites,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosEtcdWritesFailing",
+		Summary:     "Writes to etcd keep failing.",
+		Description: "API servers' writes to etcd keep failing.",
+		Lists:       check.BySubject("API servers"),
+		Problems:    []*check.Problem{EtcdWritesFailing},
+		For:         5 * time.Minute,
+		MutedBy:     check.AnyMute,
+		ExplainedBy: []check.Explanation{check.EtcdMemberDown, check.EtcdNotJoined},
+		Judged:      counts.Sampled,
+		Guide: check.Guide{
+			Meaning: "An API server's own metrics show writes to etcd failing again and again. A single failure does not count.",
+			Fix:     "Fix what etcd's log names. If one API server alone is affected, start with the member on its node.",
+			Proof:   finding.Step{Say: "The counts stand still between two runs, a minute apart.", Run: "kubectl get --raw /metrics | grep ^etcd_request_errors_total"},
+		},
+	}, {
+		Name:        "TalosEtcdSlow",
+		Summary:     "Writes to etcd are slow.",
+		Description: "API servers' writes to etcd keep being slow.",
+		Lists:       check.BySubject("API servers"),
+		Problems:    []*check.Problem{EtcdSlow},
+		For:         5 * time.Minute,
+		MutedBy:     check.AnyMute,
+		ExplainedBy: []check.Explanation{check.EtcdMemberDown, check.EtcdNotJoined, {Alert: "TalosEtcdWritesFailing"}},
+		Judged:      counts.Sampled,
+		Guide: check.Guide{
+			Meaning: "An API server's own metrics show slow writes to etcd again and again. A single slow write does not count.",
+			Fix:     "Keep storage systems, logs and image pulls off the disk that etcd uses, or move etcd to a faster one.",
+			Proof:   finding.Step{Say: "No finding says that writes are slow. That takes a few minutes of quick ones.", Run: "talos-health-exporter check"},
+		},
+	}},
 }
 
 var (

@@ -3,6 +3,7 @@ package network
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
@@ -19,6 +20,41 @@ var addonCheck = &check.Check{
 	Gauges:    []*metric.Desc{addonPodsDesired, addonPodsReady, addonPodsFailing},
 	Problems:  []*check.Problem{AddonNotReady},
 	Judge:     judgeAddons,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosCoreDNSDown",
+		Severity:    finding.Critical,
+		Summary:     "No CoreDNS pod is ready.",
+		Description: "No CoreDNS pod is ready, so no pod can resolve a name.",
+		Labels:      []check.Label{check.BySubject("addon")},
+		Next:        "kubectl -n {namespace} get pods -l {selector} -o wide",
+		When:        check.IsCritical,
+		For:         2 * time.Minute,
+		Linger:      time.Minute,
+		MutedBy:     check.Maintenance | check.Joining | check.ClusterMutes,
+		ExplainedBy: []check.Explanation{{Alert: "TalosSandboxesFailingOnMostNodes"}},
+		Guide: check.Guide{
+			Meaning: "No CoreDNS pod is ready, so no pod can resolve a name.",
+			Names:   "NAMESPACE is `kube-system`, KIND and NAME are `deployment coredns`, and SELECTOR is `k8s-app=kube-dns`.",
+			Fix:     "Roll back the latest change to its image or configuration. If its pods were on a node that is down, delete them, so that they start elsewhere at once.",
+		},
+	}, {
+		Name:        "TalosAddonNotReady",
+		Summary:     "kube-proxy or CoreDNS is not ready.",
+		Description: "Pods of {addon} are absent or not ready.",
+		Labels:      []check.Label{check.BySubject("addon")},
+		Next:        "kubectl -n {namespace} get pods -l {selector} -o wide",
+		For:         10 * time.Minute,
+		Linger:      time.Minute,
+		MutedBy:     check.ClusterMutes,
+		ExplainedBy: []check.Explanation{{Alert: "TalosCoreDNSDown"}},
+		Guide: check.Guide{
+			Meaning: "kube-proxy or CoreDNS has pods that are absent or not ready, for a reason other than a node that is down or a sandbox that fails.",
+			Names:   "NAMESPACE is `kube-system`. KIND and NAME are `daemonset kube-proxy` or `deployment coredns`, and SELECTOR is `k8s-app=kube-proxy` or `k8s-app=kube-dns`.",
+			Fix:     "Roll back the latest change to its image or configuration. CoreDNS that never turns ready mostly cannot reach the API server, so fix kube-proxy first.",
+			Proof:   finding.Step{Say: "All of its pods are Ready.", Run: "kubectl -n {namespace} get pods -l {selector}"},
+		},
+	}},
 }
 
 var (

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +27,26 @@ var agentCheck = &check.Check{
 	Gauges:    []*metric.Desc{cniAgentReady},
 	Problems:  []*check.Problem{CNIAgentDown},
 	Judge:     judgeAgents,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosCNIAgentDown",
+		Summary:     "A node's CNI agent is down.",
+		Description: "The {agent} agent on {node} is not ready.",
+		Labels:      []check.Label{check.ByNode, check.BySubject("agent")},
+		Next:        "kubectl get pods -A -o wide --field-selector spec.nodeName={node}",
+		For:         5 * time.Minute,
+		Linger:      time.Minute,
+		MutedBy:     check.AnyMute,
+		ExplainedBy: []check.Explanation{
+			{Alert: "TalosSandboxesFailingOnMostNodes"}, {Alert: "TalosSandboxFailing", IfBlamed: true}, {Alert: "TalosSandboxFailureMoving", IfBlamed: true},
+		},
+		Guide: check.Guide{
+			Meaning: "The flannel, Cilium or Calico agent on a Ready node is absent or not ready, and no pod there is stuck yet.",
+			Names:   "NAMESPACE, KIND and NAME are those of the agent's DaemonSet, and SELECTOR picks its pods, such as `k8s-app=flannel`.",
+			Fix:     "Fix what the agent's log names. Do not reboot the node first: that clears /run, and with it the state that still lets pods start.",
+			Proof:   finding.Step{Say: "The agent's pod on the node is Ready.", Run: "kubectl -n {namespace} get pods -l {selector} --field-selector spec.nodeName={node}"},
+		},
+	}},
 }
 
 var cniAgentReady = metric.Gauge("cni_agent_ready", "On each Ready node that should have a flannel, Cilium or Calico agent, 1 when it is ready.", "node", "agent")

@@ -23,6 +23,83 @@ var sandboxCheck = &check.Check{
 	Gauges:    []*metric.Desc{sandboxFailingPods, sandboxFailures, cniNotInitialized},
 	Problems:  []*check.Problem{SandboxFailing},
 	Judge:     judgeSandboxes,
+
+	Alerts: []check.Alert{{
+		// It waits least, and so stands for the alerts of single nodes.
+		Name:        "TalosSandboxesFailingOnMostNodes",
+		Severity:    finding.Critical,
+		Summary:     "Most nodes cannot start pods.",
+		Description: "New pods get no sandbox on most of the nodes.",
+		Next:        "kubectl get daemonsets -A",
+		When:        check.IsCritical,
+		Enough:      onMostNodes,
+		For:         90 * time.Second,
+		Linger:      time.Minute,
+		MutedBy:     check.NodeMutes | check.Joining,
+		Guide: check.Guide{
+			Meaning: "More than half of the nodes, or of those that take workloads, have pods stuck without a sandbox, or no CNI configuration. Look for what they share: the CNI's DaemonSet, its RBAC and configuration, or kube-proxy.",
+			Diagnosis: []finding.Step{
+				{Say: "See whether the CNI and kube-proxy have their pods.", Run: "kubectl get daemonsets -A"},
+			},
+			Names: sandboxNames,
+			Fix:   "Roll back the latest change to the CNI. Pause rollouts, drains and reboots meanwhile: a running pod keeps its network, and its replacement gets none. That goes for Prometheus and Alertmanager too.",
+			Proof: finding.Step{Say: "No pod stays in ContainerCreating.", Run: "kubectl get pods -A -o wide --field-selector status.phase=Pending"},
+		},
+	}, {
+		Name:        "TalosSandboxFailureMoving",
+		Summary:     "Pods cannot get a sandbox on one node after another.",
+		Next:        "kubectl get pods -A -o wide --field-selector spec.nodeName={node}",
+		When:        hasStuckPods,
+		Moving:      true,
+		For:         time.Minute,
+		MutedBy:     check.NodeMutes | check.Joining,
+		ExplainedBy: []check.Explanation{{Alert: "TalosSandboxesFailingOnMostNodes"}},
+		Guide: check.Guide{
+			Meaning: "Pods keep failing to get a sandbox, each time on another node, and on none for long. Look for what they share: one workload, an address pool, or agents that restart in turn.",
+			Names:   sandboxNames,
+		},
+	}, {
+		Name:        "TalosSandboxFailing",
+		Summary:     "Pods on a node cannot get a sandbox.",
+		Description: "New pods{node? on } get no sandbox, and never start.",
+		Labels:      []check.Label{check.ByNode},
+		Next:        "kubectl get pods -A -o wide --field-selector spec.nodeName={node}",
+		When:        hasStuckPods,
+		For:         105 * time.Second,
+		Linger:      time.Minute,
+		MutedBy:     check.NodeMutes | check.Joining,
+		ExplainedBy: []check.Explanation{{Alert: "TalosSandboxesFailingOnMostNodes"}, {Alert: "TalosSandboxFailureMoving"}},
+		Guide: check.Guide{
+			Meaning: "Pods on this node have had no sandbox for over two minutes. They show as ContainerCreating or Init. If the node's CNI agent is down, the alert names its DaemonSet as the culprit and stands in for TalosCNIAgentDown.",
+			Names:   sandboxNames,
+			Fix:     "Cordon the node if the fix will take a while, so that new pods go elsewhere. Stuck pods start by themselves once the cause is gone.",
+			Proof:   finding.Step{Say: "No pod on the node stays in ContainerCreating.", Run: "kubectl get pods -A -o wide --field-selector status.phase=Pending,spec.nodeName={node}"},
+		},
+	}, {
+		// A new node is like this until it has pulled its CNI agent.
+		Name:        "TalosCNINotInitialized",
+		Summary:     "A node has no CNI configuration.",
+		Description: "The runtime on {node} has no CNI configuration, so the node is NotReady.",
+		Labels:      []check.Label{check.ByNode},
+		Next:        "kubectl get pods -A -o wide --field-selector spec.nodeName={node}",
+		When:        func(_ *state.Cluster, f *finding.Finding) bool { return f.Cause == cause.CNINotInitialized },
+		For:         5 * time.Minute,
+		MutedBy:     check.NodeMutes,
+		ExplainedBy: []check.Explanation{{Alert: "TalosSandboxesFailingOnMostNodes"}, {Alert: "TalosSandboxFailing"}},
+		Guide: check.Guide{
+			Meaning: "The node's runtime has no CNI configuration, although the node has had time to pull its CNI agent. The finding is `sandbox_failing`, with the cause `cni_not_initialized`.",
+			Impact:  "The node is NotReady, and can run only pods on the host network.",
+			Cause:   cause.CNINotInitialized,
+			Fix:     "Install a CNI, or let its DaemonSet tolerate this node's taints. The runtime picks up the configuration without a restart.",
+			Proof:   finding.Step{Say: "The node is Ready.", Run: "kubectl get node {node}"},
+		},
+	}},
+}
+
+const sandboxNames = "NAMESPACE and NAME are those of a stuck pod."
+
+func hasStuckPods(_ *state.Cluster, f *finding.Finding) bool {
+	return f.Cause != cause.CNINotInitialized || f.Target.Name != ""
 }
 
 var (
@@ -104,8 +181,8 @@ func judgeSandboxes(c *state.Cluster, r *check.Result) {
 	}
 }
 
-// onMostNodes reports that the findings are on two nodes or more, and on over half
-// of all nodes or of those that take workloads.
+// onMostNodes reports that the findings are on over half of all nodes, or of those
+// that take workloads. One node's fault is its own, unless the CNI is down elsewhere too.
 func onMostNodes(c *state.Cluster, findings []*finding.Finding) bool {
 	failing := map[string]bool{}
 	for _, f := range findings {
@@ -120,7 +197,8 @@ func onMostNodes(c *state.Cluster, findings []*finding.Finding) bool {
 				}
 			}
 		}
-		return some > 1 && some*2 > all
+		return some*2 > all && (some > 1 || (c.Fresh(state.Workloads, state.AddonPods) &&
+			slices.ContainsFunc(agentsOf(c), func(a agent) bool { return !a.OK && !failing[a.node.Name] })))
 	}
 	return most(func(*state.KubeNode) bool { return true }) || most(takesWorkloads)
 }

@@ -1,6 +1,10 @@
 package node
 
 import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -17,6 +21,49 @@ var apidCheck = &check.Check{
 	Gauges:   []*metric.Desc{apidUp, talosEndpointUp},
 	Problems: []*check.Problem{APIDDown},
 	Judge:    judgeAPID,
+
+	Alerts: []check.Alert{{
+		// Kubernetes takes most of a minute to miss a node, which makes five. In maintenance it has 30.
+		Name:        "TalosNodeDown",
+		Summary:     "A node is down.",
+		Description: "Nothing answers on {node}: it is off or cut off.",
+		Labels:      []check.Label{check.ByNode},
+		Next:        "kubectl describe node {node}",
+		When:        func(c *state.Cluster, f *finding.Finding) bool { return !lostOnlyAPID(c, f) },
+		For:         210 * time.Second,
+		MutedBy:     check.Maintenance | check.ColdStart,
+		MuteLimit:   30*time.Minute - 210*time.Second,
+		Mutes:       check.NodeDown,
+		Probed:      true,
+		Guide: check.Guide{
+			Meaning: "The node's Talos API does not answer, and Kubernetes does not have the node as Ready. This alert stands for everything else on the node, its etcd member and API server included. Where the exporter cannot see Kubernetes, it may be apid alone that is down.",
+			Impact:  "The node's pods are down, and are replaced elsewhere after five minutes unless they belong to a StatefulSet.",
+			Fix:     "Bring the machine back. If it is a control-plane node, leave the others alone meanwhile. If it is gone for good, delete its Node and remove its etcd member.",
+			Proof:   finding.Step{Say: "The node answers with its version.", Run: "talosctl -n {address} version"},
+		},
+	}, {
+		Name:        "TalosApidDown",
+		Summary:     "A node's Talos API does not answer.",
+		Description: "The Talos API of {node} does not answer, although Kubernetes has the node as Ready.",
+		Labels:      []check.Label{check.ByNode},
+		Next:        "talosctl -e {address} -n {address} version",
+		When:        lostOnlyAPID,
+		For:         5 * time.Minute,
+		MutedBy:     check.NodeMutes,
+		Judged:      func(c *state.Cluster, hadInputs bool) bool { return hadInputs && !c.MayLackNodes() },
+		Probed:      true,
+		Guide: check.Guide{
+			Meaning: "Calls to the node's Talos API fail or hang, while its kubelet reports as usual.",
+			Fix:     "Open TCP port 50000 from the control-plane nodes. If apid itself hangs, drain the node and power-cycle it.",
+			Proof:   finding.Step{Say: "The node answers with its version.", Run: "talosctl -n {address} version"},
+		},
+	}},
+}
+
+// lostOnlyAPID stays true when Kubernetes goes out of sight, if it had had time to miss the node.
+func lostOnlyAPID(c *state.Cluster, f *finding.Finding) bool {
+	n := c.Node(f.Node)
+	return n.Kube != nil && n.Kube.Ready == corev1.ConditionTrue && (n.KubeFresh || c.Kube.Nodes.FreshAt.Sub(n.Talos.DownSince) > time.Minute)
 }
 
 var (
@@ -52,6 +99,8 @@ func judgeAPID(c *state.Cluster, r *check.Result) {
 	for _, n := range c.Nodes {
 		if n.APIDUp || n.APIDDown {
 			r.SetBool(apidUp, n.APIDUp, n.Name)
+		} else if n.Talos != nil && c.Talos.Fresh() {
+			r.Answers(n)
 		}
 		if n.APIDDown {
 			reportAPIDDown(c, r, n, renames[n])

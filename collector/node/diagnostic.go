@@ -2,6 +2,7 @@ package node
 
 import (
 	"slices"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -16,6 +17,21 @@ var diagnosticCheck = &check.Check{
 	Gauges:    []*metric.Desc{machineDiagnostic},
 	Problems:  []*check.Problem{DiagnosticRaised},
 	Judge:     judgeDiagnostics,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosDiagnosticRaised",
+		Summary:     "Talos has raised a diagnostic.",
+		Description: "Talos on {node} raises diagnostic {diagnostic}.",
+		Labels:      []check.Label{check.ByNode, check.BySubject("diagnostic")},
+		Next:        "talosctl -n {address} get diagnostics -o yaml",
+		For:         10 * time.Minute,
+		MutedBy:     check.NodeMutes,
+		Guide: check.Guide{
+			Meaning: "Talos checks itself for some common mistakes, and has found one.",
+			Fix:     "Follow the diagnostic. Talos withdraws it by itself once the mistake is gone.",
+			Proof:   finding.Step{Say: "Nothing is listed.", Run: "talosctl -n {address} get diagnostics"},
+		},
+	}},
 }
 
 var machineDiagnostic = metric.Gauge("machine_diagnostic", "1, only while Talos raises the diagnostic.", "node", "diagnostic")

@@ -17,6 +17,21 @@ var kubeletCSRCheck = &check.Check{
 	Gauges:    []*metric.Desc{kubeletCSRPending},
 	Problems:  []*check.Problem{KubeletCSRPending},
 	Judge:     judgeServingCSRs,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosKubeletCSRPending",
+		Summary:     "A kubelet's serving certificate is not approved.",
+		Description: "Nothing approves the request of {node} for a serving certificate.",
+		Labels:      []check.Label{check.ByNode},
+		Next:        "kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving",
+		For:         10 * time.Minute,
+		MutedBy:     check.AnyMute,
+		Guide: check.Guide{
+			Meaning: "The kubelet has asked for a serving certificate, and nothing has approved the request. Where Talos raises its `kubelet-csr` diagnostic, TalosDiagnosticRaised fires instead.",
+			Fix:     "Approve the request, and install an approver for the next one.",
+			Proof:   finding.Step{Say: "The node's latest request is Approved,Issued.", Run: "kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving"},
+		},
+	}},
 }
 
 var kubeletCSRPending = metric.Gauge("kubelet_csr_pending", "1, only while the kubelet's latest request for a serving certificate has waited over five minutes.", "node")

@@ -19,6 +19,23 @@ var machineCheck = &check.Check{
 	Gauges:    []*metric.Desc{machineStage, machineBoot, machineConditionUnmet},
 	Problems:  []*check.Problem{MachineNotReady},
 	Judge:     judgeMachines,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosMachineNotReady",
+		Summary:     "A machine is not ready.",
+		Description: "Talos on {node} is not ready, and no other alert says why.",
+		Labels:      []check.Label{check.ByNode},
+		Lists:       check.BySubject("Unmet conditions"),
+		Next:        "talosctl -n {address} get machinestatus -o yaml",
+		For:         15 * time.Minute,
+		MutedBy:     check.AnyMute,
+		ExplainedBy: []check.Explanation{check.ClockNotSynced, check.KubeletDown, {Alert: "TalosNodeNotReady"}, {Alert: "TalosNodeUnregistered"}},
+		Guide: check.Guide{
+			Meaning: "Talos lists an unmet condition for the machine, other than its services, static pods and clock, which have alerts of their own.",
+			Fix:     "Fix what the condition gives as its reason. For `network`, check the addresses, default route and hostname in the machine configuration.",
+			Proof:   finding.Step{Say: "STAGE is running, and READY is true.", Run: "talosctl -n {address} get machinestatus"},
+		},
+	}},
 }
 
 var (

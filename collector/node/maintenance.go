@@ -1,6 +1,8 @@
 package node
 
 import (
+	"time"
+
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -13,6 +15,26 @@ var maintenanceCheck = &check.Check{
 	Gauges:    []*metric.Desc{nodeMaintenance},
 	Problems:  []*check.Problem{NodeInMaintenance},
 	Judge:     judgeMaintenance,
+
+	Alerts: []check.Alert{{
+		// Its mute is what makes the 30 minutes.
+		Name:        "TalosNodeMaintenanceStuck",
+		Summary:     "A node has been in maintenance for over 30 minutes.",
+		Description: "Node {node} has been in maintenance for over 30 minutes, so its alerts are no longer muted.",
+		Labels:      []check.Label{check.ByNode},
+		Next:        "kubectl describe node {node}",
+		For:         time.Minute,
+		MutedBy:     check.Maintenance | check.NodeDown,
+		ExplainedBy: []check.Explanation{check.ClockNotSynced, check.EtcdMemberDown, check.EtcdNotJoined},
+		Guide: check.Guide{
+			Meaning: "A node has been cordoned, upgrading, rebooting or booting for over 30 minutes in all. Maintenance mutes a node's alerts for that long and no longer, so others may follow this one.",
+			Diagnosis: []finding.Step{
+				{Say: "A budget that allows no disruption holds up a drain.", Run: "kubectl get poddisruptionbudgets -A"},
+			},
+			Fix:   "Finish the work, or uncordon the node. A drain that hangs is mostly held by a PodDisruptionBudget. For longer work, silence the node in Alertmanager.",
+			Proof: finding.Step{Say: "The node is Ready, without SchedulingDisabled.", Run: "kubectl get node {node}"},
+		},
+	}},
 }
 
 var nodeMaintenance = metric.Gauge("node_maintenance_start_timestamp_seconds", "When the node's maintenance began, only while it lasts. The reason is cordoned, booting, upgrading, rebooting, shutting_down or reinstalling.", "node", "reason")

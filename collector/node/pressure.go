@@ -1,6 +1,8 @@
 package node
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -15,6 +17,16 @@ var pressureCheck = &check.Check{
 	Gauges:    []*metric.Desc{nodePressure},
 	Problems:  []*check.Problem{NodeUnderPressure},
 	Judge:     judgePressure,
+
+	Alerts: []check.Alert{{
+		// The kubelet keeps a condition for five minutes after the shortage.
+		Name:        "TalosNodeUnderPressure",
+		Description: "The kubelet on {node} is short of a resource, and evicts pods.",
+		Labels:      []check.Label{check.ByNode},
+		Next:        "kubectl describe node {node}",
+		For:         10 * time.Minute,
+		MutedBy:     check.NodeMutes,
+	}},
 }
 
 var nodePressure = metric.Gauge("node_pressure", "1, only while the Node has the condition: DiskPressure, MemoryPressure or PIDPressure.", "node", "condition")

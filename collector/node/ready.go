@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"net"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
@@ -19,6 +20,22 @@ var readyCheck = &check.Check{
 	Gauges:    []*metric.Desc{nodeReady},
 	Problems:  []*check.Problem{NodeNotReady},
 	Judge:     judgeReadiness,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosNodeNotReady",
+		Summary:     "A node is not Ready.",
+		Description: "Node {node} is not Ready.",
+		Labels:      []check.Label{check.ByNode},
+		Next:        "kubectl describe node {node}",
+		For:         210 * time.Second,
+		MutedBy:     check.Maintenance | check.ClusterMutes,
+		ExplainedBy: []check.Explanation{{Alert: "TalosNodeDown"}, check.ClockNotSynced, check.KubeletDown},
+		Guide: check.Guide{
+			Meaning: "Kubernetes does not have the node as Ready, and neither Talos nor the CNI explains it. Without a talosconfig, this is also the alert for a node that is down.",
+			Fix:     "Fix what the Ready condition or the kubelet names. If the machine is gone for good, delete its Node.",
+			Proof:   finding.Step{Say: "The node is Ready.", Run: "kubectl get node {node}"},
+		},
+	}},
 }
 
 var nodeReady = metric.Gauge("node_ready", "1 when the Kubernetes Node is Ready.", "node")

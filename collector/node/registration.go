@@ -3,6 +3,8 @@ package node
 import (
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"time"
+
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -17,6 +19,22 @@ var registrationCheck = &check.Check{
 	Gauges:    []*metric.Desc{nodeUnregistered},
 	Problems:  []*check.Problem{NodeUnregistered},
 	Judge:     judgeRegistration,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosNodeUnregistered",
+		Summary:     "A Talos node is not in Kubernetes.",
+		Description: "Talos runs on {node}, and Kubernetes has no such Node.",
+		Labels:      []check.Label{check.ByNode},
+		Next:        "talosctl -n {address} logs kubelet --tail 100",
+		For:         15 * time.Minute,
+		MutedBy:     check.AnyMute,
+		ExplainedBy: []check.Explanation{check.ClockNotSynced, check.KubeletDown},
+		Guide: check.Guide{
+			Meaning: "A machine has booted as a member of the cluster, and Kubernetes has no Node for it.",
+			Fix:     "Fix what the kubelet's log names. It registers by itself once it can reach the API server and get a certificate.",
+			Proof:   finding.Step{Say: "The node is listed.", Run: "kubectl get node {node}"},
+		},
+	}},
 }
 
 var nodeUnregistered = metric.Gauge("node_unregistered", "1, only while a running Talos node has no Kubernetes Node.", "node")

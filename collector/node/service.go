@@ -21,6 +21,24 @@ var serviceCheck = &check.Check{
 	Gauges:    []*metric.Desc{serviceHealthy, serviceState},
 	Problems:  []*check.Problem{ServiceUnhealthy},
 	Judge:     judgeServices,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosServiceUnhealthy",
+		Summary:     "A Talos service is unhealthy.",
+		Description: "Service {talos_service} on {node} is not running, or fails its health check.",
+		Labels:      []check.Label{check.ByNode, check.BySubject("talos_service")},
+		Next:        "talosctl -n {address} service {name}",
+		For:         5 * time.Minute,
+		Linger:      time.Minute,
+		MutedBy:     check.NodeMutes,
+		ExplainedBy: []check.Explanation{check.ClockNotSynced},
+		Guide: check.Guide{
+			Meaning: "A Talos service is not running or fails its health check, on a machine that has finished booting. The alert for the kubelet or the runtime stands for the node's being NotReady.",
+			Names:   "NAME is the service.",
+			Fix:     "Fix what its events or its log name. Talos keeps restarting a service that crashes. An extension that waits for its configuration needs an ExtensionServiceConfig, or to be removed.",
+			Proof:   finding.Step{Say: "The service is Running, and its health is not Fail.", Run: "talosctl -n {address} service {name}"},
+		},
+	}},
 }
 
 var (

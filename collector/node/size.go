@@ -20,10 +20,11 @@ var sizeCheck = &check.Check{
 var machineUndersized = metric.Gauge("machine_undersized", "1, only while the machine has less of the resource, memory or disk, than Talos needs.", "node", "resource")
 
 var NodeUndersized = &check.Problem{
-	ID:     "node_undersized",
-	Title:  "A node is smaller than Talos needs",
-	Impact: "It may run out of memory or disk, and fails the size checks of talosctl health.",
-	Steps:  []finding.Step{{Say: "Give {node} at least the size in the evidence."}},
+	ID:      "node_undersized",
+	Title:   "A node is smaller than Talos needs",
+	Impact:  "It may run out of memory or disk, and fails the size checks of talosctl health.",
+	NoAlert: "A machine's size is chosen when it is built, and does not change by itself. What a small one leads to has alerts of its own.",
+	Steps:   []finding.Step{{Say: "Give {node} at least the size in the evidence."}},
 }
 
 func judgeSizes(c *state.Cluster, r *check.Result) {

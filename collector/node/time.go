@@ -1,6 +1,8 @@
 package node
 
 import (
+	"time"
+
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -13,6 +15,22 @@ var timeCheck = &check.Check{
 	Gauges:    []*metric.Desc{machineTimeSynced},
 	Problems:  []*check.Problem{TimeNotSynced},
 	Judge:     judgeTime,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosClockNotSynced",
+		Summary:     "A node's clock is not synchronised.",
+		Description: "The clock of {node} is not synchronised, which holds back etcd and the kubelet.",
+		Labels:      []check.Label{check.ByNode},
+		Next:        "talosctl -n {address} time",
+		Problems:    []*check.Problem{TimeNotSynced},
+		For:         10 * time.Minute,
+		MutedBy:     check.NodeMutes,
+		Guide: check.Guide{
+			Meaning: "Talos has not synchronised the clock with any time server. This alert stands for the services that wait for it.",
+			Fix:     "Let the node reach its time servers, or name ones that it can reach in the machine configuration. Waiting services then start by themselves.",
+			Proof:   finding.Step{Say: "SYNCED is true.", Run: "talosctl -n {address} get timestatus"},
+		},
+	}},
 }
 
 var machineTimeSynced = metric.Gauge("machine_time_synced", "1 when the machine's clock is synchronised, or need not be.", "node")

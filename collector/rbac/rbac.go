@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,7 +31,50 @@ var rbacCheck = &check.Check{
 	Gauges:    []*metric.Desc{rbacObjectMissing, rbacObjectBroken, rbacObjectHarmless},
 	Problems:  []*check.Problem{ObjectMissing, RulesMissing, SubjectMissing, RoleRefBroken},
 	Judge:     judgeRBAC,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosRBACObjectMissing",
+		Summary:     "An RBAC object that the cluster needs is missing.",
+		Description: "RBAC named {name} is missing.",
+		Labels:      []check.Label{byName},
+		Lists:       check.BySubject("Objects"),
+		Problems:    []*check.Problem{ObjectMissing},
+		For:         2 * time.Minute,
+		MutedBy:     check.ColdStart,
+		Guide: check.Guide{
+			Meaning: "A role, binding or ServiceAccount that Talos, kubeadm or the CNI relies on does not exist, and nothing else grants the same. Objects of one name share an alert. Talos still lists their manifest as applied.",
+			Names:   rbacNames,
+			Fix:     "Apply the manifest that the finding holds. Then find what removed the object: a GitOps tool that prunes will remove it again.",
+			Proof:   finding.Step{Say: "The object is listed, and the component stops logging `forbidden`.", Run: "kubectl -n {namespace} get {kind} {name}"},
+		},
+	}, {
+		Name:        "TalosRBACObjectBroken",
+		Summary:     "An RBAC object has lost rules, a subject or its role.",
+		Description: "RBAC named {name} exists, and no longer grants what it should.",
+		Labels:      []check.Label{byName},
+		Lists:       check.BySubject("Objects"),
+		Problems:    []*check.Problem{RulesMissing, SubjectMissing, RoleRefBroken},
+		For:         2 * time.Minute,
+		MutedBy:     check.ColdStart,
+		ExplainedBy: []check.Explanation{{Alert: "TalosRBACObjectMissing"}},
+		Guide: check.Guide{
+			Meaning: "A role or binding that the cluster relies on exists, but has lost rules or a subject, or refers to a role that is not there.",
+			Diagnosis: []finding.Step{
+				{Say: "See who changed it last.", Run: "kubectl -n {namespace} get {kind} {name} --show-managed-fields -o yaml"},
+			},
+			Names: rbacNames,
+			Fix:   "Apply the fix that the finding holds. A binding cannot be pointed at another role, so such a binding has to be deleted and created again.",
+			Proof: finding.Step{Say: "No finding names the object.", Run: "talos-health-exporter check"},
+		},
+	}},
 }
+
+const rbacNames = "KIND, NAMESPACE and NAME are in the alert. For a kind with no namespace, any will do."
+
+// A role, its binding and its ServiceAccount share a name, and go together.
+var byName = check.Label{Name: "name", Value: func(_ *state.Cluster, f *finding.Finding) string {
+	return f.Subject[strings.LastIndex(f.Subject, "/")+1:]
+}}
 
 var (
 	rbacLabels         = []string{"kind", "object_namespace", "name"}

@@ -24,6 +24,48 @@ var mirrorCheck = &check.Check{
 	Gauges:    []*metric.Desc{mirrorPodMismatch, mirrorPodOrphaned},
 	Problems:  []*check.Problem{MirrorPodMissing, MirrorPodStale, MirrorPodOrphaned},
 	Judge:     judgeMirrors,
+
+	Alerts: []check.Alert{{
+		// A refused kubelet tries again within 90 seconds.
+		Name:        "TalosMirrorPodMissing",
+		Summary:     "A static pod has no current mirror pod.",
+		Description: "Static pod {object_namespace}/{static_pod} on {node} has no mirror pod in Kubernetes, or an outdated one.",
+		Labels:      []check.Label{check.ByNode, check.ByNamespace, check.BySubject("static_pod")},
+		Problems:    []*check.Problem{MirrorPodMissing, MirrorPodStale},
+		For:         2 * time.Minute,
+		MutedBy:     check.AnyMute,
+		ExplainedBy: []check.Explanation{{Alert: "TalosStaticPodNotRunning"}},
+		Judged:      knowsStaticPods,
+		Guide: check.Guide{
+			Meaning: "A kubelet shows each static pod to Kubernetes as a mirror pod. This one's mirror is absent or outdated, mostly because admission refuses it. A refusal leaves no Event, and Talos goes on calling the pod Ready.",
+			Names:   mirrorNames,
+			Fix:     "Lift the refusal, and the kubelet creates the mirror within 90 seconds. Restart nothing, and pause any upgrade: the same pod on the other nodes would be refused in its turn.",
+			Proof:   finding.Step{Say: "The mirror pod is listed, and is Running.", Run: "kubectl -n {namespace} get pod {name}"},
+		},
+	}, {
+		Name:        "TalosMirrorPodOrphaned",
+		Summary:     "A mirror pod has no static pod.",
+		Description: "Kubernetes shows {object_namespace}/{static_pod} on {node}, which Talos does not run.",
+		Labels:      []check.Label{check.ByNode, check.ByNamespace, check.BySubject("static_pod")},
+		Next:        "talosctl -n {address} get staticpods",
+		Problems:    []*check.Problem{MirrorPodOrphaned},
+		For:         15 * time.Minute,
+		MutedBy:     check.AnyMute,
+		Guide: check.Guide{
+			Meaning: "Kubernetes has a mirror pod for a static pod that Talos no longer has on that node. The kubelet normally removes one within a minute or two.",
+			Names:   mirrorNames,
+			Fix:     "If the static pod was removed on purpose, delete the mirror. If it comes back, the kubelet still runs the pod from an older list.",
+			Proof:   finding.Step{Say: "The pod is not found.", Run: "kubectl -n {namespace} get pod {name}"},
+		},
+	}},
+}
+
+const mirrorNames = "NAME is the mirror pod's name, which ends in its node's, such as `kube-apiserver-cp1`."
+
+// knowsStaticPods lets a repair be seen while Talos is away, if its pods were once read.
+func knowsStaticPods(c *state.Cluster, hadInputs bool) bool {
+	return hadInputs || (c.Fresh(state.Nodes, state.MirrorPods) && c.Talos != nil && !c.Talos.Fresh() &&
+		slices.ContainsFunc(c.Talos.Nodes, func(n *state.TalosNode) bool { return len(n.StaticPods.Data) > 0 }))
 }
 
 var (
@@ -69,6 +111,11 @@ var (
 
 func judgeMirrors(c *state.Cluster, r *check.Result) {
 	predictor := sync.OnceValue(func() *predictor { return newPredictor(c) })
+	for _, n := range c.Nodes {
+		if n.Talos != nil && !c.Talos.Fresh() && !mirrorsLastKnown(c, n) {
+			r.Uncheck(n.Name, "its mirror pods differ from the static pods that Talos last listed")
+		}
+	}
 	for _, pod := range mirroredPods(c, r) {
 		if pod.Orphaned {
 			reportOrphan(r, pod)
@@ -83,6 +130,15 @@ func judgeMirrors(c *state.Cluster, r *check.Result) {
 			reportMissing(r, pod, predictor().predict(pod))
 		}
 	}
+}
+
+// mirrorsLastKnown reports that each static pod last read from Talos has a current mirror.
+func mirrorsLastKnown(c *state.Cluster, n *state.Node) bool {
+	return !slices.ContainsFunc(n.Talos.StaticPods.Data, func(wanted state.StaticPod) bool {
+		return !c.Config.Ignore.StaticPods.MatchObject(wanted.Namespace, wanted.Name) && !slices.ContainsFunc(c.StaticPodsOf(n), func(pod *state.NodePod) bool {
+			return pod.Namespace == wanted.Namespace && pod.Name == wanted.Name && pod.Mirror != nil && staleness(&state.NodePod{Wanted: &wanted, Mirror: pod.Mirror}) == ""
+		})
+	})
 }
 
 func reportMissing(r *check.Result, pod *state.NodePod, prediction prediction) {

@@ -1,6 +1,8 @@
 package staticpod
 
 import (
+	"time"
+
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -16,6 +18,22 @@ var riskCheck = &check.Check{
 	Gauges:    []*metric.Desc{mirrorPodAtRisk},
 	Problems:  []*check.Problem{MirrorPodAtRisk},
 	Judge:     judgeRisk,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosMirrorPodAtRisk",
+		Summary:     "A mirror pod would be refused if it were created again.",
+		Description: "The mirror of static pod {object_namespace}/{static_pod} would be refused at the next upgrade or change.",
+		Labels:      []check.Label{check.ByNamespace, check.BySubject("static_pod")},
+		For:         2 * time.Minute,
+		MutedBy:     check.ColdStart,
+		ExplainedBy: []check.Explanation{{Alert: "TalosMirrorPodMissing", AnyNode: true}},
+		Guide: check.Guide{
+			Meaning: "The mirror pod exists, but admission would refuse it today. Admission looks at a pod only when it is created, so a policy added since then shows no effect until the next upgrade or change of that pod.",
+			Names:   mirrorNames,
+			Fix:     "This can wait for working hours, but not past the next upgrade. Do not delete the mirror pod to try it out.",
+			Proof:   finding.Step{Say: "No finding says that a mirror pod would be refused.", Run: "talos-health-exporter check"},
+		},
+	}},
 }
 
 var mirrorPodAtRisk = metric.Gauge("mirror_pod_at_risk", "Whether admission would, or might, refuse a new mirror pod for a static pod that should run.", staticPodLabels...)

@@ -19,6 +19,23 @@ var runningCheck = &check.Check{
 	Gauges:    []*metric.Desc{staticPodRunning},
 	Problems:  []*check.Problem{StaticPodNotRunning},
 	Judge:     judgeStaticPods,
+
+	Alerts: []check.Alert{{
+		Name:        "TalosStaticPodNotRunning",
+		Summary:     "A static pod is not running.",
+		Description: "Static pod {object_namespace}/{static_pod} on {node} is not running, or not ready.",
+		Labels:      []check.Label{check.ByNode, check.ByNamespace, check.BySubject("static_pod")},
+		For:         5 * time.Minute,
+		Linger:      time.Minute,
+		MutedBy:     check.AnyMute,
+		ExplainedBy: []check.Explanation{check.KubeletDown},
+		Guide: check.Guide{
+			Meaning: "A static pod is crashing, unready or was never started, on a node whose kubelet and etcd member work. For kube-apiserver, this alert stands in for TalosAPIServerUnhealthy.",
+			Names:   mirrorNames,
+			Fix:     "Undo the latest change to that component's arguments, volumes or image. Static pods are made from the machine configuration, or from /etc/kubernetes/manifests, so editing the mirror pod does nothing.",
+			Proof:   finding.Step{Say: "The pod is Ready, and its count of restarts has stopped rising.", Run: "kubectl -n {namespace} get pod {name}"},
+		},
+	}},
 }
 
 var (

@@ -59,6 +59,9 @@ type Alert struct {
 	Probed bool
 }
 
+// IsCritical is a When, for the worse form of a problem.
+func IsCritical(_ *state.Cluster, f *finding.Finding) bool { return f.Severity == finding.Critical }
+
 // Label takes one value from a finding.
 type Label struct {
 	Name  string
@@ -73,7 +76,7 @@ func BySubject(name string) Label {
 	return Label{name, func(_ *state.Cluster, f *finding.Finding) string { return f.Subject }}
 }
 
-// ByNamespace and ByName are those of the object that a finding's fix is aimed at.
+// ByNamespace is that of the object that a finding's fix is aimed at.
 var ByNamespace = Label{"object_namespace", func(_ *state.Cluster, f *finding.Finding) string { return f.Target.Namespace }}
 
 // ByName goes with ByNamespace.
@@ -90,6 +93,8 @@ type Explanation struct {
 	Values []string
 	// AnyNode lets the other be on a different node.
 	AnyNode bool
+	// IfBlamed narrows it to where the other's finding is a consequence of this one's.
+	IfBlamed bool
 }
 
 // Explanations that many alerts share.

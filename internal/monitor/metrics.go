@@ -26,7 +26,7 @@ var (
 	findingsGauge     = metric.Gauge("findings", "Current findings, those left out included.", "severity")
 	sourceFresh       = metric.Gauge("source_fresh", "1 when the input is current.", "source", "input")
 
-	// The alerts compare with these, and so follow the configuration file.
+	// Queries can compare with these, and so follow the configuration file.
 	etcdSpaceThreshold = metric.Gauge("etcd_space_threshold_ratio", "The share of its quota at which an etcd database is nearly full.")
 	raftLagThreshold   = metric.Gauge("etcd_raft_lag_threshold_entries", "How many raft entries an etcd member may be behind.")
 	expiryThreshold    = metric.Gauge("certificate_expiry_threshold_seconds", "How long before its expiry a certificate is reported.")
@@ -47,14 +47,16 @@ func Metrics() []*metric.Desc {
 
 // Describe implements prometheus.Collector.
 func (m *Monitor) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range slices.Concat(ownMetrics, kube.Metrics, talos.Metrics, check.Gauges(m.options.Checks)) {
+	for _, desc := range slices.Concat(ownMetrics, m.series.Descs(), kube.Metrics, talos.Metrics, check.Gauges(m.options.Checks)) {
 		descs <- desc.Prometheus
 	}
 }
 
 // Collect implements prometheus.Collector.
 func (m *Monitor) Collect(metrics chan<- prometheus.Metric) {
-	Expose(metrics, m.Report(), m.options.Config.Thresholds, m.options.MaxFindings)
+	report, alerts := m.Current()
+	Expose(metrics, report, m.options.Config.Thresholds, m.options.MaxFindings)
+	m.series.Expose(alerts, sendOnce(metrics, 0))
 	if m.options.Kube != nil {
 		m.options.Kube.Collect(metrics)
 	}
@@ -69,26 +71,14 @@ func Expose(metrics chan<- prometheus.Metric, r *check.Report, thresholds config
 	for _, result := range r.Results {
 		samples += len(result.Samples)
 	}
-	// Names come from the cluster. One that repeats, or does once it is cleaned,
-	// must not fail the whole scrape. The registry too tells series apart by a hash.
-	var (
-		sent    = make(map[uint64]bool, samples)
-		hash    maphash.Hash
-		cleaned []string
-	)
+	var cleaned []string
+	sendClean := sendOnce(metrics, samples)
 	send := func(desc *metric.Desc, value float64, labels ...string) {
-		hash.Reset()
-		_, _ = hash.WriteString(desc.Name)
 		cleaned = cleaned[:0]
-		for i, label := range labels {
+		for _, label := range labels {
 			cleaned = append(cleaned, redact.Name(label))
-			_ = hash.WriteByte(model.SeparatorByte)
-			_, _ = hash.WriteString(cleaned[i])
 		}
-		if series := hash.Sum64(); !sent[series] {
-			sent[series] = true
-			metrics <- prometheus.MustNewConstMetric(desc.Prometheus, desc.Type, value, cleaned...)
-		}
+		sendClean(desc, value, cleaned...)
 	}
 
 	for name, run := range collectorRuns(r) {
@@ -123,6 +113,25 @@ func Expose(metrics chan<- prometheus.Metric, r *check.Report, thresholds config
 	}
 	for _, severity := range finding.Severities {
 		send(findingsGauge, float64(counts[severity]), string(severity))
+	}
+}
+
+// sendOnce drops repeats. Names come from the cluster, and one that repeats, or does once
+// it is cleaned, must not fail the whole scrape. The registry too tells series apart by a hash.
+func sendOnce(metrics chan<- prometheus.Metric, expected int) func(*metric.Desc, float64, ...string) {
+	sent := make(map[uint64]bool, expected)
+	var hash maphash.Hash
+	return func(desc *metric.Desc, value float64, labels ...string) {
+		hash.Reset()
+		_, _ = hash.WriteString(desc.Name)
+		for _, label := range labels {
+			_ = hash.WriteByte(model.SeparatorByte)
+			_, _ = hash.WriteString(label)
+		}
+		if series := hash.Sum64(); !sent[series] {
+			sent[series] = true
+			metrics <- prometheus.MustNewConstMetric(desc.Prometheus, desc.Type, value, labels...)
+		}
 	}
 }
 

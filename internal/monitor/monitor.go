@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/alerting"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
@@ -44,12 +45,15 @@ type Options struct {
 type Monitor struct {
 	options    Options
 	kubeInputs []state.Input
+	series     alerting.Series
 
-	mu       sync.Mutex
-	latest   *check.Report
-	requests talos.Requests
-	hints    hintCache
-	history  history
+	mu        sync.Mutex
+	latest    *check.Report
+	requests  talos.Requests
+	hints     hintCache
+	history   history
+	evaluator *alerting.Evaluator
+	alerts    *alerting.Status
 }
 
 // New makes a Monitor, which reports everything as unread until it runs.
@@ -58,7 +62,7 @@ func New(options Options) *Monitor {
 	options.MaxFindings = cmp.Or(options.MaxFindings, DefaultMaxFindings)
 	options.Config = cmp.Or(options.Config, config.Default())
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	m := &Monitor{options: options}
+	m := &Monitor{options: options, series: alerting.NewSeries(options.Checks), evaluator: alerting.New(options.Checks)}
 	m.kubeInputs, _ = check.Inputs(options.Checks)
 	return m
 }
@@ -90,12 +94,18 @@ func (m *Monitor) Run(ctx context.Context) {
 
 // Report returns a current judgement. It does no I/O.
 func (m *Monitor) Report() *check.Report {
+	report, _ := m.Current()
+	return report
+}
+
+// Current is Report, with the alerts that it calls for.
+func (m *Monitor) Current() (*check.Report, *alerting.Status) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.latest == nil || time.Since(m.latest.Time) >= reportLife {
 		m.judge()
 	}
-	return m.latest
+	return m.latest, m.alerts
 }
 
 // Settled returns a judgement once the sources have looked at everything and
@@ -151,6 +161,7 @@ func (m *Monitor) judge() {
 	m.latest = check.Run(cluster, m.options.Checks)
 	m.latest.Sources = sourceStates(cluster, m.kubeInputs)
 	m.history.fillSince(m.latest, cluster.Now)
+	m.alerts = m.evaluator.Evaluate(m.latest.Time, cluster, m.latest)
 
 	if kubeViews != nil {
 		m.options.Kube.RequestLogs(podLogRequests(m.latest))

@@ -9,6 +9,7 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/alerting"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -23,6 +24,8 @@ func Metrics() string {
 		"`go_*`, `process_*` and `promhttp_*` metrics are served too. `--no-collector.NAME` turns a collector off.")
 	page.block("## The exporter")
 	page.metrics(monitor.Metrics())
+	page.block("## For the alert rules")
+	page.metrics(alerting.NewSeries(collector.Checks).Descs())
 	for _, c := range collector.All {
 		page.block("## " + code(c.Name))
 		page.block(prose(c.Summary) + "." + reads(c))

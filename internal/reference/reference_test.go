@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/alerting"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
 )
@@ -40,7 +41,7 @@ func TestCompareNoticesDrift(t *testing.T) {
 
 func TestMetricsFollowTheConventions(t *testing.T) {
 	scrapers := []string{"namespace", "pod", "service", "container", "endpoint", "instance", "job", "cluster"}
-	descs := slices.Clone(monitor.Metrics())
+	descs := slices.Concat(monitor.Metrics(), alerting.NewSeries(collector.Checks).Descs())
 	for _, c := range collector.All {
 		descs = append(descs, check.Gauges(collector.Of(c))...)
 	}

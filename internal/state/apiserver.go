@@ -52,6 +52,8 @@ type APIServerMetrics struct {
 	Err error
 	// Compared is set once two samples of one process have been compared.
 	Compared bool
+	// Reads is how often it has been read since the exporter started.
+	Reads int
 
 	EtcdWrites Activity
 	// SlowEtcdWrites took longer than SlowWrite, the bucket bound nearest

@@ -145,5 +145,6 @@ const settleLimit = 30 * time.Minute
 // Settling is InTransition with a limit. One service that never starts, such as
 // an extension with no configuration, leaves a working node booting for good.
 func (c *Cluster) Settling(n *Node) bool {
-	return n.InTransition() && (!n.Ready() || c.Now.Sub(n.Talos.Machine.Data.StageSince) < settleLimit)
+	// A start that is far ahead comes of the node's clock.
+	return n.InTransition() && (!n.Ready() || c.Now.Sub(n.Talos.Machine.Data.StageSince).Abs() < settleLimit)
 }

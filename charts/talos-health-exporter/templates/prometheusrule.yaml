@@ -15,7 +15,11 @@
           {{- $_ := set $rule.labels $key (toString $value) -}}
         {{- end -}}
       {{- end -}}
-      {{- with $changes.for }}{{ $_ := set $rule "for" . }}{{ end -}}
+      {{- with $changes.for -}}
+        {{- /* It replaces the whole wait, part of which may be in the expression. */ -}}
+        {{- $_ := set $rule "for" . -}}
+        {{- $_ = set $rule "expr" (regexReplaceAll ` <= time\(\) - \d+` $rule.expr "") -}}
+      {{- end -}}
       {{- with $values.runbookBase -}}
         {{- $_ := set $rule.annotations "runbook_url" (printf "%s/%s.md" (trimSuffix "/" .) $rule.alert) -}}
       {{- end -}}

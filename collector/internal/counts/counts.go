@@ -2,6 +2,8 @@
 package counts
 
 import (
+	"slices"
+
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
@@ -46,4 +48,10 @@ func Compared(c *state.Cluster, r *check.Result, what string) []*state.APIServer
 		r.Skip("", what+": it takes two samples of the API server's metrics")
 	}
 	return usable
+}
+
+// Sampled is an alert's Judged: a new process needs several samples to see a lasting rise again.
+func Sampled(c *state.Cluster, hadInputs bool) bool {
+	servers := c.Kube.APIServerCounts.Data
+	return hadInputs && (len(servers) == 0 || slices.ContainsFunc(servers, func(s *state.APIServerMetrics) bool { return s.Reads >= state.MetricsWindow }))
 }

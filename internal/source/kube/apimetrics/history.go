@@ -87,7 +87,7 @@ func (h *history) activity(id counterID) state.Activity {
 }
 
 func (h *history) view(address, node string) *state.APIServerMetrics {
-	view := &state.APIServerMetrics{Address: address, Node: node, Err: h.err}
+	view := &state.APIServerMetrics{Address: address, Node: node, Err: h.err, Reads: h.reads}
 	if h.latest == nil {
 		return view
 	}
