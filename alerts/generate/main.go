@@ -17,6 +17,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/alerts"
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/alerting"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/generated"
 )
 
@@ -114,7 +115,7 @@ func alertTable(definitions []*alerting.Definition) string {
 		fmt.Fprintf(&b, "| [%[1]s](../alerts/runbooks/%[1]s.md) | %s | %s | %s |\n", d.Name, d.Severity, model.Duration(d.For), d.Summary)
 	}
 	b.WriteString("\n| Problem with no alert | Why |\n|---|---|\n")
-	for _, problem := range collector.Catalogue {
+	for _, problem := range check.CatalogueOf(collector.Checks) {
 		if problem.NoAlert != "" {
 			fmt.Fprintf(&b, "| `%s` | %s |\n", problem.ID, problem.NoAlert)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/alerting"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/generated"
 )
 
@@ -30,7 +31,7 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 
 func TestEveryProblemHasAnAlertOrAReason(t *testing.T) {
 	all := allAlerts()
-	for _, problem := range collector.Catalogue {
+	for _, problem := range check.CatalogueOf(collector.Checks) {
 		if slices.ContainsFunc(all, func(d *alerting.Definition) bool { return slices.Contains(d.Problems, problem) }) == (problem.NoAlert != "") {
 			t.Errorf("%s needs either an alert or a reason for having none", problem.ID)
 		}
