@@ -1,8 +1,9 @@
 package etcd
 
 import (
-	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"

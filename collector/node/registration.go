@@ -1,9 +1,10 @@
 package node
 
 import (
+	"time"
+
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
-	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
