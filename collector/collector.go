@@ -9,16 +9,21 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/collector/controller"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/etcd"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/health"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/hostnet"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/kernel"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/network"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/node"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/pasted"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/rbac"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/staticpod"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/volume"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 )
 
 // Checks lists every check, likely root causes first.
-var Checks = slices.Concat(etcd.Checks, apiserver.Checks, node.Checks, staticpod.Checks, rbac.Checks, network.Checks, controller.Checks, health.Checks)
+var Checks = slices.Concat(
+	kernel.Checks, volume.Checks, hostnet.Checks, etcd.Checks, apiserver.Checks, node.Checks, staticpod.Checks, rbac.Checks, network.Checks, controller.Checks, health.Checks,
+)
 
 // Catalogue lists every problem.
 var Catalogue = append(check.CatalogueOf(Checks), pasted.Problems...)
@@ -37,6 +42,9 @@ var All = []Collector{
 	{"etcd", "etcd's members, quorum, size and alarms, through the Talos API"},
 	{"node", "Nodes: versions, readiness, registration, maintenance and serving certificates"},
 	{"machine", "Talos machines: stage, unmet conditions, time, diagnostics and size"},
+	{"kernel", "Each Talos machine's kernel log: disks, filesystems, OOM kills, network storage, network cards and bugs"},
+	{"volume", "Talos volumes that have failed, are missing or are nearly full"},
+	{"network", "Each Talos machine's links, node IP, VIP, KubeSpan, KubePrism, DNS, NTP and discovery"},
 	{"controller", "Talos controllers that keep failing, and manifests that were never applied"},
 	{"addon", "kube-proxy and CoreDNS"},
 	{"apiserver", "Each kube-apiserver, the cluster's endpoint, and writes to etcd"},

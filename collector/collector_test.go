@@ -89,7 +89,7 @@ func TestWithoutTalosKubernetesIsStillJudged(t *testing.T) {
 	w := healthyWorld()
 	w.talos.SetErr(errLost)
 	got := w.judge(t)
-	if want := []string{"apid", "controller", "etcd", "health", "machine", "mirror_pod", "node", "rbac"}; !slices.Equal(got.blind, want) || len(got.findings) > 0 {
+	if want := []string{"apid", "controller", "etcd", "health", "kernel", "machine", "mirror_pod", "network", "node", "rbac", "volume"}; !slices.Equal(got.blind, want) || len(got.findings) > 0 {
 		t.Errorf("blind %q, want %q; findings %q", got.blind, want, got.findings)
 	}
 	for name, want := range map[string]bool{"apid_up{w1}": false, "etcd_has_quorum{}": false, "mirror_pod_mismatch{cp1,kube-system,kube-apiserver}": true} {

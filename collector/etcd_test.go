@@ -149,6 +149,7 @@ func TestMembership(t *testing.T) {
 			w.eachControlPlane(func(n *state.TalosNode) {
 				n.Etcd.Members.Data[1] = state.EtcdMember{ID: 2, Hostname: "other", PeerHosts: []string{"198.51.100.2"}}
 			})
+			w.machine("cp2").Held = []string{"192.0.2.2", "198.51.100.2"}
 		},
 	}, {
 		name:      "a stranger is not judged while Kubernetes is blind",

@@ -89,6 +89,7 @@ func (w *world) addNode(name string, number uint64) {
 		view.SetErr(nil)
 	}
 	n.Version.Data.Tag = "v1.12.6"
+	equip(n)
 	n.Machine.Data = state.Machine{Stage: state.StageRunning, Booted: longAgo, Ready: true}
 	n.TimeSynced.Data, n.MemoryBytes.Data, n.Disk.Data.Bytes = true, 4<<30, 20<<30
 	n.Services.Data = []state.Service{{ID: state.KubeletService, State: state.ServiceRunning, Healthy: true}, {ID: "dashboard", State: state.ServiceRunning}}

@@ -1,12 +1,14 @@
 package collector
 
 import (
+	"maps"
 	"slices"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -91,6 +93,7 @@ func TestOneIncidentIsOneEntry(t *testing.T) {
 }
 
 func TestLinksNameWhatExists(t *testing.T) {
+	inMessages := slices.Concat(slices.Collect(maps.Values(cause.Causes))...)
 	for _, root := range Catalogue {
 		for _, link := range root.Explains {
 			for _, effect := range link.Effects {
@@ -99,7 +102,8 @@ func TestLinksNameWhatExists(t *testing.T) {
 				}
 			}
 			for _, why := range link.Causes {
-				if !slices.ContainsFunc(Catalogue, func(p *check.Problem) bool { _, has := p.Cause(why); return has }) {
+				if !slices.ContainsFunc(Catalogue, func(p *check.Problem) bool { _, has := p.Cause(why); return has }) &&
+					!slices.ContainsFunc(inMessages, func(entry finding.CauseEntry) bool { return entry.Cause == why }) {
 					t.Errorf("%s explains %s, which is no cause", root.ID, why)
 				}
 			}

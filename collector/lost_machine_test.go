@@ -68,6 +68,7 @@ func TestARenamedMachineIsNotOff(t *testing.T) {
 			old, now := w.node("w2"), w.node("w3")
 			old.SystemUUID, old.ReadySince, old.Created = oldUUID, ago(time.Hour), longAgo
 			now.SystemUUID, now.Addresses, now.Created, w.machine("w3").Address = newUUID, []string{address}, joined, address
+			setAddress(w.machine("w3"), address+"/24")
 		}
 	}
 	then := ago(61 * time.Minute)

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/signs"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -17,7 +18,7 @@ var apidCheck = &check.Check{
 	Collector: "apid",
 	// The endpoints are reported also while none of them answers.
 	Wants:    []state.Input{state.Services, state.Machines},
-	Uses:     []state.Input{state.Nodes},
+	Uses:     []state.Input{state.Nodes, state.KernelLog},
 	Gauges:   []*metric.Desc{apidUp, talosEndpointUp},
 	Problems: []*check.Problem{APIDDown},
 	Judge:    judgeAPID,
@@ -127,5 +128,6 @@ func reportAPIDDown(c *state.Cluster, r *check.Result, n *state.Node, rename ren
 	if stage := n.Talos.Machine.Data.Stage; stage != "" && stage != state.StageRunning {
 		evidence = append(evidence, "when it last answered, it was "+stage)
 	}
+	evidence = append(evidence, signs.Last(c, n)...)
 	r.Report(APIDDown, finding.Labels{Cause: why, Node: n.Name, Subject: "apid"}, n.Target(), c.FromLocal(n.Talos.DownSince), evidence...)
 }

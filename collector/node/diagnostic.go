@@ -51,6 +51,7 @@ var DiagnosticRaised = &check.Problem{
 		}},
 		{Cause: finding.Other, Meaning: "A diagnostic that the exporter has no advice for; its text is the evidence."},
 	},
+	Explains: []check.Link{{Effects: []finding.Problem{"node_ip_wrong"}, Causes: []finding.Cause{cause.NoNodeIP}, If: check.RootHas(addressOverlap)}},
 }
 
 var approveServingCSRs = []finding.Step{

@@ -15,6 +15,7 @@ var Checks = []*check.Check{
 	machineCheck,
 	diagnosticCheck,
 	kubeletCSRCheck,
+	stuckCheck,
 	maintenanceCheck,
 	sizeCheck,
 	versionCheck,

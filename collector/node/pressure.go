@@ -1,10 +1,13 @@
 package node
 
 import (
+	"bytes"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -14,6 +17,7 @@ import (
 var pressureCheck = &check.Check{
 	Collector: "node",
 	Needs:     []state.Input{state.Nodes},
+	Uses:      []state.Input{state.Services, state.Volumes},
 	Gauges:    []*metric.Desc{nodePressure},
 	Problems:  []*check.Problem{NodeUnderPressure},
 	Judge:     judgePressure,
@@ -74,8 +78,38 @@ func judgePressure(c *state.Cluster, r *check.Result) {
 		for _, condition := range n.Kube.Conditions {
 			if why, isPressure := pressures[condition.Type]; isPressure {
 				r.Set(nodePressure, 1, n.Name, string(condition.Type))
-				r.Report(NodeUnderPressure, finding.Labels{Cause: why, Node: n.Name, Subject: string(condition.Type)}, n.Target(), condition.Since, condition.Message)
+				r.Report(NodeUnderPressure, finding.Labels{Cause: why, Node: n.Name, Subject: string(condition.Type)}, n.Target(), condition.Since,
+					append([]string{condition.Message}, behindPressure(r, n, why)...)...)
 			}
 		}
 	}
+}
+
+var processQueries = map[finding.Cause]*state.LogQuery{memoryPressure: linesFrom(state.ByMemory), pidPressure: linesFrom(state.ByThreads)}
+
+func linesFrom(prefix string) *state.LogQuery {
+	return &state.LogQuery{
+		Match: func(line []byte) (cause.Line, bool) {
+			return cause.Line{Cause: finding.Other, Message: string(line)}, bytes.HasPrefix(line, []byte(prefix))
+		},
+		Keep: func(kept []cause.Line, line cause.Line) []cause.Line { return append(kept, line) },
+	}
+}
+
+// behindPressure says what takes the resource, as far as Talos tells.
+func behindPressure(r *check.Result, n *state.Node, why finding.Cause) (evidence []string) {
+	switch {
+	case !n.APIDUp:
+	case why == diskPressure:
+		for _, filesystem := range n.Talos.Filesystems.Current() {
+			if filesystem.Volume == state.EphemeralVolume {
+				evidence = append(evidence, fmt.Sprintf("%.0f%% of EPHEMERAL is free now", 100*filesystem.Free()))
+			}
+		}
+	default:
+		for _, line := range r.Log(n, state.LargestProcesses, processQueries[why]).Current() {
+			evidence = append(evidence, line.Message)
+		}
+	}
+	return evidence
 }

@@ -69,7 +69,7 @@ var ServiceUnhealthy = &check.Problem{
 	Family: cause.ServiceMessage,
 	Explains: []check.Link{{
 		// Talos names the services that another waits for.
-		Effects: []finding.Problem{"service_unhealthy", "etcd_member_unhealthy", "etcd_node_without_member"},
+		Effects: []finding.Problem{"service_unhealthy", "etcd_member_unhealthy", "etcd_node_without_member", "machine_stuck"},
 		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
 			return effect.Says(`service "` + root.Subject + `" to be`)
 		},

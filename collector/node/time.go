@@ -3,6 +3,8 @@ package node
 import (
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/signs"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -12,6 +14,7 @@ import (
 var timeCheck = &check.Check{
 	Collector: "machine",
 	Needs:     []state.Input{state.Machines},
+	Uses:      []state.Input{state.KernelLog},
 	Gauges:    []*metric.Desc{machineTimeSynced},
 	Problems:  []*check.Problem{TimeNotSynced},
 	Judge:     judgeTime,
@@ -43,6 +46,7 @@ var TimeNotSynced = &check.Problem{
 		{"See which time servers {node} uses.", "talosctl -n {address} get timeservers"},
 		{"Ask them. No answer points to DNS, or to a firewall on UDP port 123.", "talosctl -n {address} time"},
 	},
+	Family: cause.TimeMessage,
 	Explains: []check.Link{{
 		Effects: []finding.Problem{"service_unhealthy", "etcd_member_unhealthy", "etcd_node_without_member", "node_in_maintenance"},
 		If:      func(_ *state.Cluster, _, effect *finding.Finding) bool { return effect.Says("time sync") },
@@ -56,7 +60,17 @@ func judgeTime(c *state.Cluster, r *check.Result) {
 		}
 		r.SetBool(machineTimeSynced, n.Talos.TimeSynced.Data, n.Name)
 		if !n.Talos.TimeSynced.Data {
-			r.Report(TimeNotSynced, finding.Labels{Node: n.Name, Subject: "time"}, n.Target(), check.NoStart, "Talos has not synchronised the clock")
+			reportTimeNotSynced(r, n)
 		}
 	}
+}
+
+// reportTimeNotSynced goes by the last error, whatever its time: the clock is wrong.
+func reportTimeNotSynced(r *check.Result, n *state.Node) {
+	about, evidence := finding.Labels{Node: n.Name, Subject: "time"}, []string{"Talos has not synchronised the clock"}
+	if lines := signs.Where(n, cause.TimeMessage, func(cause.Line) bool { return true }); len(lines) > 0 {
+		last := lines[len(lines)-1]
+		about.Cause, evidence = last.Cause, append(evidence, last.Message)
+	}
+	r.Report(TimeNotSynced, about, n.Target(), check.NoStart, evidence...)
 }

@@ -54,6 +54,7 @@ func nodeHints(nodes []*state.KubeNode, mirrors []*state.MirrorPod) []talos.Node
 	type nodeState struct {
 		ready, bootID, talosVersion string
 		cordoned                    bool
+		conditions                  int
 		mirrors                     uint64
 	}
 	mirrorStates := map[string]uint64{}
@@ -63,7 +64,7 @@ func nodeHints(nodes []*state.KubeNode, mirrors []*state.MirrorPod) []talos.Node
 	var hints []talos.NodeHint
 	for _, node := range nodes {
 		if node.TalosVersion != "" {
-			seen := nodeState{string(node.Ready), node.BootID, node.TalosVersion, node.Cordoned, mirrorStates[node.Name]}
+			seen := nodeState{string(node.Ready), node.BootID, node.TalosVersion, node.Cordoned, len(node.Conditions), mirrorStates[node.Name]}
 			hints = append(hints, talos.NodeHint{
 				Name: node.Name, Addresses: node.Addresses, ControlPlane: node.ControlPlane, State: maphash.Comparable(hintSeed, seen),
 			})

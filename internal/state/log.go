@@ -15,6 +15,7 @@ type LogKind uint8
 const (
 	OfService LogKind = iota
 	OfKernel
+	OfProcesses
 	OfContainer
 	OfExitedContainer
 )
@@ -32,6 +33,16 @@ func ServiceLog(id string) Log { return Log{Kind: OfService, Name: id} }
 
 // KubeletLog is that of the kubelet.
 var KubeletLog = ServiceLog("kubelet")
+
+// LargestProcesses has a line for each of the programs that hold the most memory,
+// which starts with ByMemory, and for those with the most threads, ByThreads.
+var LargestProcesses = Log{Kind: OfProcesses, Name: "processes"}
+
+// How the lines of LargestProcesses start.
+const (
+	ByMemory  = "most memory: "
+	ByThreads = "most threads: "
+)
 
 // ContainerLog is that of a container's latest run, whether or not it has exited.
 func ContainerLog(namespace, pod, container string) Log {

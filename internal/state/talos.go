@@ -18,6 +18,8 @@ const (
 	Manifests      Input = "manifests"
 	ControllerLogs Input = "controller_logs"
 	KernelLog      Input = "kernel_log"
+	Volumes        Input = "volumes"
+	Networks       Input = "networks"
 )
 
 // Talos is everything known about Talos at one moment. Times are on the
@@ -107,6 +109,14 @@ type TalosNode struct {
 	Bootstrap   View[*Bootstrap]          `input:"manifests"` // control planes only
 	Controllers View[[]ControllerFailure] `input:"controller_logs"`
 
+	// Read every few intervals in a small cluster, and by turns in a large one.
+	Storage       View[Storage]        `input:"volumes"`
+	Filesystems   View[[]Filesystem]   `input:"volumes"`
+	Network       View[Network]        `input:"networks"`
+	KubeSpan      View[[]KubeSpanPeer] `input:"networks"`
+	KubePrismDown View[bool]           `input:"networks"`
+	// ClockOffset is what is left of the offset that its time server last gave.
+	ClockOffset View[time.Duration] `input:"networks"`
 	// Kernel is what the kernel has logged of faults since boot, however long ago.
 	Kernel View[[]cause.Line] `input:"kernel_log"`
 	// Logs has a key for each log that is requested now.

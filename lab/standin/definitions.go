@@ -7,6 +7,7 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/resources/config"
 	"github.com/siderolabs/talos/pkg/machinery/resources/etcd"
 	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
+	"github.com/siderolabs/talos/pkg/machinery/resources/kubespan"
 	"github.com/siderolabs/talos/pkg/machinery/resources/network"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 	talostime "github.com/siderolabs/talos/pkg/machinery/resources/time"
@@ -37,10 +38,10 @@ func (c *Cluster) definitionsOf(v version) *store {
 		&k8s.KubePrismStatuses{}, &k8s.Manifest{}, &k8s.ManifestStatus{}, &k8s.NodeIP{}, &k8s.Nodename{},
 		&k8s.NodeStatus{}, &k8s.SchedulerConfig{}, &k8s.StaticPod{}, &k8s.StaticPodStatus{},
 		&network.AddressSpec{}, &network.HostnameStatus{}, &network.NodeAddress{}, &runtime.MachineStatus{}, &runtime.MountStatus{},
-		&talostime.Status{}, &v1alpha1.Service{},
+		&talostime.Status{}, &network.LinkStatus{}, &k8s.NodeIPConfig{}, &kubespan.PeerStatus{}, &v1alpha1.Service{},
 	}
 	if v.since(8) {
-		types = append(types, &runtime.Diagnostic{}, &block.VolumeStatus{})
+		types = append(types, &runtime.Diagnostic{}, &block.VolumeStatus{}, &block.Disk{}, &block.DiscoveredVolume{}, &talostime.AdjtimeStatus{})
 	}
 	if v.since(10) {
 		types = append(types, &runtime.Version{})

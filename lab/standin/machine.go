@@ -1,6 +1,7 @@
 package standin
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 
@@ -8,8 +9,6 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/constants"
 	"google.golang.org/protobuf/types/known/emptypb"
 )
-
-const ephemeralDevice = "/dev/vda6"
 
 // machineServer is Talos's MachineService for whichever node a call names.
 type machineServer struct {
@@ -43,15 +42,24 @@ func (machineServer) Memory(ctx context.Context, _ *emptypb.Empty) (*machine.Mem
 	}}}}, nil
 }
 
+// SystemStat gives only the time of the kernel's start.
+func (machineServer) SystemStat(ctx context.Context, _ *emptypb.Empty) (*machine.SystemStatResponse, error) {
+	n := targetOf(ctx)
+	defer n.lock()()
+	return &machine.SystemStatResponse{Messages: []*machine.SystemStat{{BootTime: uint64(n.booted.Add(n.clockOffset).Unix())}}}, nil
+}
+
 func (machineServer) Mounts(ctx context.Context, _ *emptypb.Empty) (*machine.MountsResponse, error) {
-	config := targetOf(ctx).config
+	n := targetOf(ctx)
+	defer n.lock()()
+	config := n.config
 	device := ephemeralDevice
 	if config.Platform == Container {
 		device = "overlay"
 	}
 	return &machine.MountsResponse{Messages: []*machine.Mounts{{Stats: []*machine.MountStat{
 		{Filesystem: "tmpfs", MountedOn: "/run", Size: config.MemoryBytes / 2, Available: config.MemoryBytes / 2},
-		{Filesystem: device, MountedOn: constants.EphemeralMountPoint, Size: config.DiskBytes, Available: config.DiskBytes / 4 * 3},
+		{Filesystem: device, MountedOn: constants.EphemeralMountPoint, Size: config.DiskBytes, Available: uint64(float64(config.DiskBytes) * (1 - cmp.Or(n.diskUsed, 0.25)))},
 	}}}}, nil
 }
 

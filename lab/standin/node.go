@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 )
@@ -90,6 +91,9 @@ type Node struct {
 	notReady      bool
 	unschedulable bool
 	diagnostics   []Diagnostic
+
+	diskUsed       float64
+	extraResources []resource.Resource
 
 	staticPods     []StaticPod
 	statusesHidden bool

@@ -10,7 +10,6 @@ import (
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/resource/typed"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
-	"github.com/siderolabs/talos/pkg/machinery/resources/block"
 	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 	talostime "github.com/siderolabs/talos/pkg/machinery/resources/time"
@@ -26,9 +25,12 @@ func with[T typed.DeepCopyable[T], E typed.Extension](r *typed.Resource[T, E], s
 // render returns every resource that the node has now, Members aside.
 func (n *Node) render() ([]resource.Resource, error) {
 	pods, err := n.staticPodResources()
-	resources := slices.Concat(n.identityResources(), n.addressResources(), n.runtimeResources(), n.kubernetesResources(), pods)
+	resources := slices.Concat(n.identityResources(), n.addressResources(), n.linkResources(), n.runtimeResources(), n.volumeResources(), n.kubernetesResources(), pods)
 	if n.ControlPlane() {
 		resources = slices.Concat(resources, n.controlPlaneResources(), n.etcdResources())
+	}
+	for _, extra := range n.extraResources {
+		resources = append(slices.DeleteFunc(resources, func(r resource.Resource) bool { return keyOf(r) == keyOf(extra) }), extra.DeepCopy())
 	}
 	return resources, err
 }
@@ -50,16 +52,7 @@ func (n *Node) runtimeResources() []resource.Resource {
 		resources = append(resources, with(runtime.NewDiagnostic(runtime.NamespaceName, diagnostic.ID),
 			runtime.DiagnosticSpec{Message: diagnostic.Message, Details: diagnostic.Details}))
 	}
-
-	volume := block.VolumeStatusSpec{Phase: block.VolumePhaseReady, Type: block.VolumeTypeDirectory}
-	if n.config.Platform == Metal {
-		volume.Type, volume.Filesystem = block.VolumeTypePartition, block.FilesystemTypeXFS
-		volume.Location, volume.MountLocation = ephemeralDevice, ephemeralDevice
-		volume.SetSize(n.config.DiskBytes)
-		resources = append(resources, with(runtime.NewMountStatus(runtime.NamespaceName, constants.EphemeralPartitionLabel),
-			runtime.MountStatusSpec{Source: ephemeralDevice, Target: constants.EphemeralMountPoint, FilesystemType: "xfs"}))
-	}
-	return append(resources, with(block.NewVolumeStatus(block.NamespaceName, constants.EphemeralPartitionLabel), volume))
+	return resources
 }
 
 // awaitsBootstrap reports whether this is a control plane whose etcd never worked.

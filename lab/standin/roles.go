@@ -39,7 +39,7 @@ func (n *Node) authorize(ctx context.Context, method string) error {
 		}
 		unlock()
 	case "Version", "ServiceList", "Logs", "LogsContainers", "Dmesg", "Events", "Memory", "Mounts", "Hostname",
-		"Containers", "List", "DiskUsage", "Netstat", "Processes", "EtcdMemberList", "Get", "Watch":
+		"Containers", "List", "DiskUsage", "Netstat", "Processes", "SystemStat", "EtcdMemberList", "Get", "Watch":
 		allowed = append(allowed, role.Operator, role.Reader)
 	default:
 		if strings.HasPrefix(method, "/cosi.") && rolesOf(ctx).Includes(role.Admin) {

@@ -88,11 +88,15 @@ func TestAQuietClusterIsAskedLittle(t *testing.T) {
 		t.Errorf("%d needless calls", calls)
 	}
 	l.ResetTraffic()
-	l.holds(allUp)
-	for call := range l.Traffic().Calls {
+	for range 3 {
+		l.holds(allUp)
+	}
+	traffic := l.Traffic()
+	for call := range traffic.Calls {
+		polls := traffic.Count(standin.Call{Node: call.Node, Method: "ServiceList"})
 		if call.Method != "ServiceList" && call.Method != "Version" && call.Subject != standin.KernelLog &&
-			call.Subject != runtime.MachineStatusType && !strings.HasPrefix(call.Subject, "Members.") {
-			t.Errorf("%+v is not routine", call)
+			call.Subject != runtime.MachineStatusType && !strings.HasPrefix(call.Subject, "Members.") && traffic.Count(call) > 2*(polls/4+1) {
+			t.Errorf("%+v was made %d times in %d intervals", call, traffic.Count(call), polls)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package talos
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos/read"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
@@ -67,11 +68,20 @@ func (s *Source) affordable(n *node) func(*read.Reader) bool {
 	return func(r *read.Reader) bool { return s.rounds(n, r) == 1 }
 }
 
+// rareRounds is the fewest intervals between the routine runs of a reader that runs rarely.
+const rareRounds = 4
+
 // planRound asks for what is read with each routine poll.
 func (s *Source) planRound(n *node) {
 	d := &n.details
 	d.round++
-	d.raise(scheduled, func(r *read.Reader) bool { return r.Budget != nil && d.round%s.rounds(n, r) == 0 })
+	d.raise(scheduled, func(r *read.Reader) bool {
+		rounds := s.rounds(n, r)
+		if r.Rarely {
+			rounds = max(rounds, min(rareRounds, int(s.opts.SlowInterval/s.opts.Interval)))
+		}
+		return r.Budget != nil && d.round%rounds == 0
+	})
 	d.raise(requested, func(r *read.Reader) bool { return d.repeat && r.Lags || r.WantsAgain(n.View) })
 	d.repeat = false
 }
@@ -79,7 +89,7 @@ func (s *Source) planRound(n *node) {
 func (s *Source) readDetails(ctx context.Context, n *node) {
 	s.mu.Lock()
 	d, route, epoch := &n.details, n.route(ctx), n.epoch
-	job := &read.Job{Client: route, Node: n.View, Memory: d.memory, IgnoredControllers: s.opts.IgnoredControllers}
+	job := &read.Job{Client: route, Node: n.View, Memory: d.memory, Began: time.Now(), IgnoredControllers: s.opts.IgnoredControllers}
 	if !n.View.ControlPlane {
 		job.Client = limitedLogs{route, ctx, s.limits.lines}
 	}

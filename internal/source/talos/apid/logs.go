@@ -31,6 +31,8 @@ func (r *Route) Log(log state.Log, lines int, w io.Writer) (err error) {
 		err = r.copyLog(machine.MachineService_Logs_FullMethodName, &machine.LogsRequest{
 			Namespace: constants.SystemContainerdNamespace, Driver: common.ContainerDriver_CONTAINERD, Id: log.Name, TailLines: int32(lines),
 		}, w)
+	case state.OfProcesses:
+		err = read.WriteLargestProcesses(r, w)
 	case state.OfKernel:
 		err = r.copyLog(machine.MachineService_Dmesg_FullMethodName, &machine.DmesgRequest{}, w)
 	case state.OfContainer, state.OfExitedContainer:

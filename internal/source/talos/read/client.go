@@ -139,6 +139,14 @@ func optional(err error) error {
 	return err
 }
 
+// unlessAbsent drops the error of a resource that exists only where its feature is on.
+func unlessAbsent(err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
 // Failed reports whether an error is worth another try.
 func Failed(err error) bool {
 	return err != nil && !errors.Is(err, state.ErrUnavailable)

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/logs"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
@@ -69,36 +68,4 @@ func copyRequested(to, from *state.TalosNode) {
 			to.SetLog(request, view)
 		}
 	}
-}
-
-var kernel = &Reader{
-	Input: state.KernelLog,
-	Fill:  Into(func(n *state.TalosNode) *state.View[[]cause.Line] { return &n.Kernel }, readKernel),
-	Budget: func(n *state.TalosNode) int {
-		if keepsKernelLog(n.Version.Data) {
-			return 150
-		}
-		return 6 // Each read is of the whole ring, 256 KiB.
-	},
-	isLog: true,
-}
-
-// kernelQuery looks back past the report of an OOM kill, which lists every process.
-var kernelQuery = &state.LogQuery{Match: cause.KernelLog.Match, Lines: 500}
-
-// keepsKernelLog is true where the kernel's log is a service's too, which has a tail.
-func keepsKernelLog(v state.Version) bool { return !isBefore(v, "1.12.0") }
-
-func readKernel(j *Job) (_ []cause.Line, err error) {
-	log, follower := kernelLog, j.Memory.kernel
-	switch version := j.Node.Version.Data; {
-	case version.Container:
-		return nil, state.Unavailable("a container has no kernel of its own")
-	case !keepsKernelLog(version):
-		// Dmesg dates its records anew at each call, so no cursor would hold.
-		log, follower = dmesg, logs.Follower{}
-	}
-	// The kernel's times miss any step of the clock.
-	j.Memory.kernel, err = follower.Follow(j.open(log), &logs.Clock{}, kernelQuery)
-	return j.Memory.kernel.Kept[kernelQuery], err
 }

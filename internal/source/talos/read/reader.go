@@ -2,6 +2,7 @@ package read
 
 import (
 	"errors"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/logs"
@@ -16,6 +17,12 @@ var Readers = []*Reader{
 	disk,
 	StaticPods,
 	bootstrap,
+	storage,
+	filesystems,
+	network,
+	kubeSpan,
+	kubePrism,
+	clockOffset,
 
 	controllers,
 	kernel,
@@ -36,6 +43,8 @@ type Reader struct {
 	// Budget replaces the slow interval: it is how many such reads the whole
 	// cluster gets in an interval, at which workers take turns.
 	Budget func(*state.TalosNode) int
+	// Rarely keeps a small cluster from spending its Budget in every interval.
+	Rarely bool
 	// Watch has a control plane read as soon as one of these changes.
 	Watch []Key
 	// Lags is set if Talos shows a change some seconds after Kubernetes does.
@@ -52,6 +61,8 @@ type Job struct {
 	Node               *state.TalosNode
 	Memory             Memory
 	IgnoredControllers config.Patterns
+	// Began is on the local clock, and zero unless the node is live.
+	Began time.Time
 	// result is what is known now.
 	result state.TalosNode
 }
@@ -62,6 +73,7 @@ type Memory struct {
 	clock       logs.Clock
 	controllers controllerMemory
 	kernel      logs.Follower
+	mounts      backOff
 	requested   map[state.Log]logs.Follower
 }
 
@@ -75,7 +87,14 @@ type Filler struct {
 // Into makes the Filler that keeps the outcomes of read in a field.
 func Into[T any](field func(*state.TalosNode) *state.View[T], read func(*Job) (T, error)) Filler {
 	return Filler{
-		read: func(j *Job) { field(&j.result).Update(state.Outcome(read(j))) },
+		read: func(j *Job) {
+			view := state.Outcome(read(j))
+			view.FreshAt = field(&j.result).FreshAt
+			if view.Fresh() {
+				view.FreshAt = j.Began
+			}
+			field(&j.result).Update(view)
+		},
 		copy: func(to, from *state.TalosNode) { *field(to) = *field(from) },
 		err:  func(n *state.TalosNode) error { return field(n).Err() },
 	}
@@ -112,6 +131,15 @@ func (j *Job) Run(readers []*Reader) (store func(*state.TalosNode)) {
 			r.Fill.copy(n, &j.result)
 		}
 	}
+}
+
+// budget is a Budget that is the same for every node.
+func budget(reads int) func(*state.TalosNode) int {
+	return func(*state.TalosNode) int { return reads }
+}
+
+func isInTransition(n *state.TalosNode) bool {
+	return n.Machine.Fresh() && n.Machine.Data.Stage != state.StageRunning
 }
 
 func isControlPlane(n *state.TalosNode) bool { return n.ControlPlane }

@@ -1,8 +1,15 @@
 package read
 
-import "github.com/taloshealthexporter/talos-health-exporter/internal/state"
+import (
+	"time"
 
-var timeStatusKey = Key{"runtime", "TimeStatuses.v1alpha1.talos.dev", "node"}
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var (
+	timeStatusKey = Key{"runtime", "TimeStatuses.v1alpha1.talos.dev", "node"}
+	adjtimeKey    = Key{"runtime", "AdjtimeStatuses.v1alpha1.talos.dev", "node"}
+)
 
 var timeSync = &Reader{
 	Input: state.Machines,
@@ -17,4 +24,19 @@ func readTimeSynced(j *Job) (bool, error) {
 	}
 	_, err := Get(j, timeStatusKey, &spec)
 	return spec.Synced || spec.Disabled, err
+}
+
+var clockOffset = &Reader{
+	Input:  state.Networks,
+	Fill:   Into(func(n *state.TalosNode) *state.View[time.Duration] { return &n.ClockOffset }, readClockOffset),
+	Budget: budget(10),
+	Rarely: true,
+}
+
+func readClockOffset(j *Job) (time.Duration, error) {
+	var spec struct {
+		Offset time.Duration `yaml:"offset"`
+	}
+	_, err := Get(j, adjtimeKey, &spec)
+	return spec.Offset, unlessAbsent(err)
 }

@@ -1,0 +1,57 @@
+// Package hostnet checks each machine's own network: its links and addresses, and what it needs to reach.
+package hostnet
+
+import (
+	"iter"
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+// Checks lists them, likely root causes first.
+var Checks = []*check.Check{
+	linkCheck, nodeIPCheck, etcdAddressCheck, vipCheck, kubeSpanCheck, kubePrismCheck, mtuCheck, dnsCheck, ntpCheck, clockCheck, discoveryCheck,
+}
+
+// readable yields the nodes on which a view is fresh, and records the others.
+func readable[T any](r *check.Result, nodes []*state.Node, what string, view func(*state.TalosNode) *state.View[T]) iter.Seq2[*state.Node, *T] {
+	return func(yield func(*state.Node, *T) bool) {
+		for _, n := range nodes {
+			if n.Talos != nil && r.Answers(n) && r.Readable(n, what, view(n.Talos).Err()) && !yield(n, &view(n.Talos).Data) {
+				return
+			}
+		}
+	}
+}
+
+func networks(r *check.Result, nodes []*state.Node) iter.Seq2[*state.Node, *state.Network] {
+	return readable(r, nodes, "network", func(n *state.TalosNode) *state.View[state.Network] { return &n.Network })
+}
+
+// isInPlace is false while a machine's network is still being set up, or is being taken down.
+func isInPlace(c *state.Cluster, n *state.Node) bool {
+	const setUp = 2 * time.Minute
+	machine := n.Talos.Machine.Data
+	return machine.Stage == state.StageRunning || machine.Stage == "booting" && c.Now.Sub(machine.Booted) > setUp
+}
+
+func describeAddresses(network *state.Network) string {
+	const most = 6
+	var addresses []string
+	for _, prefix := range network.Addresses {
+		addresses = append(addresses, prefix.String())
+	}
+	return check.ListSome(addresses, len(addresses), most)
+}
+
+func describeLinks(network *state.Network) string {
+	const most = 8
+	var names []string
+	for _, link := range network.Links {
+		if !link.Missing && link.Name != "lo" {
+			names = append(names, link.Name)
+		}
+	}
+	return check.ListSome(names, len(names), most)
+}

@@ -1,0 +1,122 @@
+package hostnet
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/signs"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var nodeIPCheck = &check.Check{
+	Collector: "network",
+	Needs:     []state.Input{state.Networks, state.Machines},
+	Problems:  []*check.Problem{NodeIPWrong},
+	Alerts: []check.Alert{{
+		Name: "TalosNodeIPWrong", Labels: []check.Label{check.ByNode}, For: 10 * time.Minute, MutedBy: check.NodeDown | check.ClusterMutes,
+		Next: "talosctl -n {address} get nodeips",
+	}},
+	Judge: judgeNodeIPs,
+}
+
+const (
+	nodeIPFloating     finding.Cause = "node_ip_floating"
+	nodeIPOtherNetwork finding.Cause = "node_ip_on_other_network"
+)
+
+var NodeIPWrong = &check.Problem{
+	ID:     "node_ip_wrong",
+	Title:  "A node has the wrong node IP, or none",
+	Impact: "Logs, exec and the pod network go to the wrong address. With none, the kubelet does not start, and it restarts whenever the address changes.",
+	Steps: []finding.Step{
+		{"Compare the node IP of {node} with its addresses.", "talosctl -n {address} get nodeips && talosctl -n {address} get addresses"},
+		{Say: "Name the network of the nodes under machine.kubelet.nodeIP.validSubnets, and on a control plane under cluster.etcd.advertisedSubnets too."},
+	},
+	Causes: []finding.CauseEntry{
+		entryOf(cause.NetworkMessage, cause.NoNodeIP),
+		entryOf(cause.ServiceMessage, cause.NodeIPMissing),
+		{Cause: nodeIPFloating, Meaning: "Talos picked an address that something else put on the node, such as that of a LoadBalancer or of kube-vip."},
+		{Cause: nodeIPOtherNetwork, Meaning: "The node is on the network of the control planes, and Talos picked its address on another."},
+	},
+	Explains: append(
+		signs.TakesDown(func(_ *state.Node, f *finding.Finding) bool { return f.Cause == cause.NoNodeIP }, cause.NoNodeIP),
+		check.Link{
+			Effects: []finding.Problem{"service_unhealthy"}, Causes: append([]finding.Cause{cause.NodeIPMissing}, check.Symptoms...),
+			If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+				return root.Cause != nodeIPOtherNetwork && effect.Subject == state.KubeletService
+			},
+		},
+	),
+}
+
+func judgeNodeIPs(c *state.Cluster, r *check.Result) {
+	for n, network := range networks(r, c.Nodes) {
+		if len(network.Addresses) == 0 || !isInPlace(c, n) {
+			continue
+		}
+		if why, address, evidence := judgeNodeIP(c, n, network); why != "" {
+			r.Report(NodeIPWrong, finding.Labels{Cause: why, Node: n.Name, Subject: address}, n.Target(), check.NoStart,
+				evidence, "the machine has "+describeAddresses(network))
+		}
+	}
+}
+
+// judgeNodeIP returns no cause for a node IP that is right.
+func judgeNodeIP(c *state.Cluster, n *state.Node, network *state.Network) (why finding.Cause, address, evidence string) {
+	if len(network.NodeIPs) == 0 {
+		return cause.NoNodeIP, state.KubeletService, "Talos has found no address for the kubelet"
+	}
+	ip := network.NodeIPs[0]
+	switch {
+	case !network.Holds(ip):
+		return cause.NodeIPMissing, ip.String(), "the kubelet is to use " + ip.String()
+	case n.KubeFresh && len(n.Kube.Addresses) > 0 && !slices.ContainsFunc(n.Kube.Addresses, func(address string) bool { return has(n, address) }):
+		return cause.NodeIPMissing, n.Kube.Addresses[0], "its Node has the address " + n.Kube.Addresses[0]
+	case network.Pinned || len(network.Addresses) == 1:
+	case isFloating(network, ip) && !allOthers(c, n, func(other *state.Network) bool { return isFloating(other, other.NodeIPs[0]) }):
+		return nodeIPFloating, ip.String(), fmt.Sprintf("the node IP is %s, which Talos did not configure", ip)
+	default:
+		for _, prefix := range network.Addresses {
+			if !prefix.Contains(ip) && allOthers(c, n, func(other *state.Network) bool { return prefix.Contains(other.NodeIPs[0]) }) && prefix.Addr().Is4() == ip.Is4() {
+				return nodeIPOtherNetwork, ip.String(), fmt.Sprintf("the node IP is %s, and those of the control planes are in %s", ip, prefix.Masked())
+			}
+		}
+	}
+	return "", "", ""
+}
+
+// has takes either read of the node's addresses, since one may be minutes older.
+// What is no IP address gets the benefit of the doubt.
+func has(n *state.Node, address string) bool {
+	ip, err := netip.ParseAddr(address)
+	return err != nil || n.Talos.Network.Data.Holds(ip) || slices.Contains(n.Talos.Held, address)
+}
+
+// isFloating reports a lone address that Talos did not put there, beside one that it did.
+func isFloating(network *state.Network, ip netip.Addr) bool {
+	own, other := false, false
+	for _, link := range network.Links {
+		for _, address := range link.Configured {
+			own, other = own || address.Addr() == ip, other || address.Addr().Is4()
+		}
+	}
+	return !own && other && ip.Is4() && slices.Contains(network.Addresses, netip.PrefixFrom(ip, ip.BitLen()))
+}
+
+// allOthers reports that there are other control planes with a node IP, and that all pass the test.
+func allOthers(c *state.Cluster, n *state.Node, test func(*state.Network) bool) (all bool) {
+	for _, other := range c.ControlPlanes {
+		if other == n || !other.APIDUp || len(other.Talos.Network.Data.NodeIPs) == 0 {
+			continue
+		}
+		if all = test(&other.Talos.Network.Data); !all {
+			break
+		}
+	}
+	return all
+}

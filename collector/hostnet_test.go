@@ -1,0 +1,189 @@
+package collector
+
+import (
+	"net"
+	"net/netip"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+func (w *world) network(node string) *state.Network { return &w.machine(node).Network.Data }
+
+// pickNodeIP adds an address that Talos did not configure, and makes it the node IP.
+func (w *world) pickNodeIP(node, prefix string) {
+	address, network := netip.MustParsePrefix(prefix), w.network(node)
+	network.Addresses, network.NodeIPs = append(network.Addresses, address), []netip.Addr{address.Addr()}
+}
+
+func TestLinksAndAddresses(t *testing.T) {
+	tell(t, []story{{
+		name: "a port of a bond is down, and a configured link is missing",
+		change: func(w *world) {
+			w.network("w1").Links[1].Master = "bond0"
+			w.network("w2").Links = append(w.network("w2").Links, state.Link{Name: "eth1", Missing: true, Configured: []netip.Prefix{netip.MustParsePrefix("10.9.0.5/24")}})
+		},
+		findings: []string{"warning link_down no_carrier w1 enp2s0", "warning link_down link_not_found w2 eth1"}, says: []string{"only enp1s0, enp2s0"},
+	}, {
+		name:     "one node has another MTU",
+		change:   func(w *world) { w.network("w1").Links[0].MTU = 9000 },
+		findings: []string{"info mtu_mismatch unknown w1 enp1s0"}, says: []string{"4 of the nodes on 192.0.2.0/24 have 1500"},
+	}, {
+		name:     "the Node keeps an address that the machine has lost",
+		change:   func(w *world) { setAddress(w.machine("w1"), "192.0.2.44/24") },
+		findings: []string{"warning node_ip_wrong node_ip_missing w1 192.0.2.4"}, says: []string{"the machine has 192.0.2.44/24"},
+	}, {
+		name:     "a load balancer's address, and one on another network",
+		change:   func(w *world) { w.pickNodeIP("w1", "192.0.2.0/32"); w.pickNodeIP("w2", "10.1.0.5/24") },
+		findings: []string{"warning node_ip_wrong node_ip_floating w1 192.0.2.0", "warning node_ip_wrong node_ip_on_other_network w2 10.1.0.5"},
+	}, {
+		name:   "a node IP that was asked for",
+		change: func(w *world) { w.pickNodeIP("w2", "10.1.0.5/24"); w.network("w2").Pinned = true },
+	}, {
+		name: "a mesh that every node uses",
+		change: func(w *world) {
+			for i, n := range w.talos.Nodes {
+				w.pickNodeIP(n.Name, netip.AddrFrom4([4]byte{100, 64, 0, byte(i + 1)}).String()+"/32")
+			}
+		},
+	}, {
+		name: "no node IP, but not in the first moments of a boot",
+		change: func(w *world) {
+			w.network("w1").NodeIPs, w.network("w2").NodeIPs = nil, nil
+			w.setStage("w2", "booting", 20*time.Second)
+		},
+		findings: []string{"warning node_ip_wrong no_node_ip w1 kubelet", "warning node_in_maintenance booting w2"},
+	}, {
+		name: "etcd's member list has a control plane's old address",
+		change: func(w *world) {
+			setAddress(w.machine("cp2"), "192.0.2.22/24")
+			w.node("cp2").Addresses = []string{"192.0.2.22"}
+		},
+		findings: []string{"warning etcd_address_wrong etcd_peer_url_stale cp2 192.0.2.2"},
+	}})
+}
+
+func TestVIP(t *testing.T) {
+	const endpointDown = "critical cluster_endpoint_down unknown 192.0.2.100:6443"
+	fail := func(w *world, errno syscall.Errno) {
+		endpoint := w.kube.APIServers.Data.Endpoint
+		endpoint.Err, endpoint.Ready = &net.OpError{Op: "dial", Net: "tcp", Err: errno}, false
+	}
+	hold := func(w *world, node string) {
+		network := w.network(node)
+		network.VIPs, network.Addresses = []string{"192.0.2.100"}, append(network.Addresses, netip.MustParsePrefix("192.0.2.100/32"))
+	}
+	tell(t, []story{{
+		name: "no node has ever claimed it", change: func(w *world) { fail(w, syscall.EHOSTUNREACH) },
+		findings: []string{"critical vip_not_held vip_unclaimed 192.0.2.100", endpointDown},
+		links:    []string{"cluster_endpoint_down < vip_not_held"}, says: []string{"cp2 has the links enp1s0, enp2s0"},
+	}, {
+		name: "a load balancer that refuses has its address", change: func(w *world) { fail(w, syscall.ECONNREFUSED) }, findings: []string{endpointDown},
+	}, {
+		name:     "a node holds it, and it is cut off from here",
+		change:   func(w *world) { fail(w, syscall.EHOSTUNREACH); hold(w, "cp3") },
+		findings: []string{endpointDown},
+	}, {
+		name: "two hold it", change: func(w *world) { hold(w, "cp1"); hold(w, "cp3") }, findings: []string{"warning vip_held_twice unknown 192.0.2.100"},
+	}, {
+		name:     "the talosconfig depends on it",
+		change:   func(w *world) { hold(w, "cp1"); w.talos.Endpoints = []state.Endpoint{{Address: "192.0.2.100:50000"}} },
+		findings: []string{"info talos_endpoint_is_vip unknown 192.0.2.100"},
+	}})
+}
+
+func TestKubeSpanAndKubePrism(t *testing.T) {
+	sees := func(w *world, from, to string, handshake time.Time) {
+		peers := &w.machine(from).KubeSpan.Data
+		*peers = append(*peers, state.KubeSpanPeer{Name: to, Endpoint: "198.51.100.7:51820", Listed: ago(time.Hour), Handshake: handshake, Up: handshake.After(ago(time.Minute))})
+	}
+	tell(t, []story{{
+		name: "a worker behind NAT never connects, and its neighbour sees it",
+		change: func(w *world) {
+			w.powerOff("w1")
+			sees(w, "cp1", "w1", time.Time{})
+			sees(w, "w2", "w1", now)
+		},
+		findings: []string{"warning kubespan_peer_down kubespan_never_connected w1 kubespan", "warning apid_down node_down w1 apid"},
+		links:    []string{"apid_down w1 < kubespan_peer_down w1"}, says: []string{"cp1 has never had a handshake with w1, last tried at 198.51.100.7:51820"},
+	}, {
+		name: "one that is off, or was removed, is no fault of KubeSpan",
+		change: func(w *world) {
+			w.powerOff("w1")
+			sees(w, "cp1", "w1", ago(10*time.Minute))
+			sees(w, "cp1", "w9", time.Time{})
+		},
+		findings: []string{"warning apid_down node_down w1 apid"},
+	}, {
+		name: "the node that has lost all its tunnels is the one to blame",
+		change: func(w *world) {
+			for _, other := range []string{"w1", "w2"} {
+				sees(w, "cp1", other, ago(10*time.Minute))
+				sees(w, other, "cp1", ago(10*time.Minute))
+			}
+		},
+		findings: []string{"warning kubespan_peer_down kubespan_tunnel_lost cp1 kubespan"},
+	}, {
+		name:     "a worker reaches no API server",
+		change:   func(w *world) { w.machine("w1").KubePrismDown.Data, w.node("w1").Ready = true, "Unknown" },
+		findings: []string{"warning kubeprism_unhealthy apiserver_unreachable w1 kubeprism", "warning node_not_ready kubelet_silent w1 kubelet"},
+		links:    []string{"node_not_ready w1 < kubeprism_unhealthy w1"},
+	}, {
+		name: "no node does",
+		change: func(w *world) {
+			w.kube = nil
+			for _, n := range w.talos.Nodes {
+				n.KubePrismDown.Data = true
+			}
+		},
+	}})
+}
+
+func TestDNSTimeAndDiscovery(t *testing.T) {
+	const (
+		dnsTimeout = `[talos] error serving dns request {"component": "dns-resolve-cache", "error": "read udp 192.0.2.4:4000->192.0.2.53:53: i/o timeout"}`
+		ntpLookup  = `[talos] failed looking up "ntp.example.com", ignored {"controller": "time.SyncController", "error": "lookup ntp.example.com on 127.0.0.53:53: server misbehaving"}`
+		ntpTimeout = `[talos] time query error with server "192.0.2.123" {"controller": "time.SyncController", "error": "read udp 192.0.2.4:4001->192.0.2.123:123: i/o timeout"}`
+		helloFails = `[talos] hello failed {"controller": "cluster.DiscoveryServiceController", "error": "rpc error: code = Unavailable desc = dial tcp 192.0.2.9:443: i/o timeout"}`
+	)
+	tell(t, []story{{
+		name: "DNS fails, and with it NTP",
+		change: func(w *world) {
+			w.repeatKernel("w1", 5*time.Second, dnsTimeout)
+			w.repeatKernel("w1", 20*time.Second, ntpLookup)
+		},
+		findings: []string{"warning dns_failing dns_upstream_unreachable w1 dns", "warning ntp_failing ntp_lookup_failed w1 time"},
+		links:    []string{"ntp_failing w1 < dns_failing w1"},
+	}, {
+		name: "scattered timeouts, and the errors of a boot",
+		change: func(w *world) {
+			w.repeatKernel("w1", 90*time.Second, dnsTimeout)
+			for range 8 {
+				w.logKernel("w2", ago(time.Minute), dnsTimeout, ntpLookup, helloFails)
+			}
+		},
+	}, {
+		name: "the clock was never synchronised",
+		change: func(w *world) {
+			w.machine("w1").TimeSynced.Data = false
+			w.repeatKernel("w1", 10*time.Second, ntpTimeout)
+		},
+		findings: []string{"warning time_not_synced ntp_unreachable w1 time"}, says: []string{"192.0.2.123"},
+	}, {
+		name: "one clock is off, and another nearly right",
+		change: func(w *world) {
+			w.machine("w1").ClockOffset.Data, w.machine("w2").ClockOffset.Data = -140*time.Millisecond, 20*time.Millisecond
+		},
+		findings: []string{"warning clock_drifting clock_offset w1 time"},
+	}, {
+		name: "discovery matters most with KubeSpan",
+		change: func(w *world) {
+			w.repeatKernel("w1", time.Minute, helloFails)
+			w.repeatKernel("w2", time.Minute, helloFails)
+			w.network("w2").Links = append(w.network("w2").Links, state.Link{Name: "kubespan"})
+		},
+		findings: []string{"info discovery_failing discovery_unreachable w1 discovery", "warning discovery_failing discovery_unreachable w2 discovery"},
+	}})
+}

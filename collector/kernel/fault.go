@@ -1,0 +1,54 @@
+package kernel
+
+import (
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/signs"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var faultCheck = &check.Check{
+	Collector: "kernel",
+	Needs:     []state.Input{state.KernelLog},
+	Uses:      []state.Input{state.AddonPods},
+	Problems:  []*check.Problem{KernelFault},
+	Alerts:    []check.Alert{{Name: "TalosKernelFault", Labels: []check.Label{check.ByNode}, For: 5 * time.Minute, MutedBy: check.NodeMutes}},
+	Judge:     judgeFaults,
+}
+
+var KernelFault = &check.Problem{
+	ID:     "kernel_fault",
+	Title:  "A node's kernel reports a bug or a hardware error",
+	Impact: "The node may stall, crash or lose its network.",
+	Steps:  []finding.Step{{"Read what the kernel of {node} says.", "talosctl -n {address} dmesg | tail -n 80"}},
+	Family: cause.KernelMessage,
+	Explains: []check.Link{{
+		Effects: []finding.Problem{"cni_agent_down"}, Causes: append([]finding.Cause{cause.BPFLoadFailed}, check.Symptoms...),
+		If: check.RootHas(cause.BPFVerifierBug),
+	}, {
+		Effects: []finding.Problem{"controller_failing"}, Causes: []finding.Cause{cause.ModuleRejected},
+		If: check.RootHas(cause.ModuleRejected),
+	}},
+}
+
+func judgeFaults(c *state.Cluster, r *check.Result) {
+	ciliumDown := map[string]bool{}
+	if c.Kube != nil {
+		for _, pod := range c.Kube.AddonPods.Current() {
+			if pod.Addon == state.Cilium && !pod.Health.Ready {
+				ciliumDown[pod.Node] = true
+			}
+		}
+	}
+	for n := range signs.Nodes(c, r) {
+		for _, line := range signs.Where(n, cause.KernelMessage, cause.Line.Lasting) {
+			// The verifier warns only once in a boot.
+			if signs.Age(c, n, line) <= signs.Damage || line.Cause == cause.BPFVerifierBug && ciliumDown[n.Name] {
+				signs.Report(r, KernelFault, n, "kernel", []cause.Line{line})
+			}
+		}
+	}
+}

@@ -1,0 +1,78 @@
+package kernel
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/signs"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var filesystemCheck = &check.Check{
+	Collector: "kernel",
+	Needs:     []state.Input{state.KernelLog, state.Volumes},
+	Uses:      []state.Input{state.Services, state.Machines},
+	Problems:  []*check.Problem{FilesystemDamaged},
+	Alerts:    []check.Alert{{Name: "TalosFilesystemDamaged", Labels: []check.Label{check.ByNode}, For: 2 * time.Minute, MutedBy: check.NodeDown}},
+	Judge:     judgeFilesystems,
+}
+
+var FilesystemDamaged = &check.Problem{
+	ID:     "filesystem_damaged",
+	Title:  "A filesystem is corrupt, shut down or read-only",
+	Impact: "Nothing can write to it. If it is EPHEMERAL, the node cannot run pods or finish a boot.",
+	Steps:  []finding.Step{{"Read what the kernel of {node} says.", "talosctl -n {address} dmesg | tail -n 50"}},
+	Family: cause.FilesystemMessage,
+	Explains: append(
+		signs.TakesDown(func(n *state.Node, f *finding.Finding) bool { return n.Talos.Storage.Data.Volume(f.Subject).IsSystem() }, brokenDiskCauses...),
+		check.Link{
+			Effects: []finding.Problem{"volume_not_ready"},
+			If:      func(_ *state.Cluster, root, effect *finding.Finding) bool { return root.Subject == effect.Subject },
+		},
+	),
+}
+
+func judgeFilesystems(c *state.Cluster, r *check.Result) {
+	for n := range signs.Nodes(c, r) {
+		storage := n.Talos.Storage.Data
+		bySubject := map[string][]cause.Line{}
+		for _, line := range signs.Where(n, cause.FilesystemMessage, cause.Line.Lasting) {
+			volume := volumeAt(storage, line.Subject)
+			if isAttached(storage, line.Subject) && stillDamaged(c, n, volume, line) {
+				subject := cmp.Or(volume.ID, line.Subject)
+				bySubject[subject] = append(bySubject[subject], line)
+			}
+		}
+		for _, subject := range slices.Sorted(maps.Keys(bySubject)) {
+			signs.Report(r, FilesystemDamaged, n, subject, bySubject[subject])
+		}
+	}
+}
+
+func volumeAt(storage state.Storage, device string) state.Volume {
+	for _, volume := range storage.Volumes {
+		if device == volume.Partition || device == volume.Mounted {
+			return volume
+		}
+	}
+	return state.Volume{}
+}
+
+// stillDamaged goes by state for a volume of the system, and by age for the rest.
+func stillDamaged(c *state.Cluster, n *state.Node, volume state.Volume, line cause.Line) bool {
+	if volume.IsSystem() {
+		// Talos repairs what it can while it boots, and then goes on.
+		if kubelet, _ := n.Service(state.KubeletService); kubelet.Healthy && kubelet.Since.After(line.Time) {
+			return false
+		}
+		if signs.Unwell(n) {
+			return true
+		}
+	}
+	return signs.Age(c, n, line) <= signs.Damage
+}

@@ -1,0 +1,7 @@
+// Package kernel checks what each machine's kernel logs: of its disks, memory and network cards, and of itself.
+package kernel
+
+import "github.com/taloshealthexporter/talos-health-exporter/internal/check"
+
+// Checks lists them, likely root causes first.
+var Checks = []*check.Check{diskCheck, filesystemCheck, storageCheck, memoryCheck, packetsCheck, faultCheck}

@@ -1,0 +1,110 @@
+package volume
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/signs"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var readyCheck = &check.Check{
+	Collector: "volume",
+	Needs:     []state.Input{state.Volumes, state.Machines},
+	Problems:  []*check.Problem{VolumeNotReady},
+	Alerts: []check.Alert{{
+		Name: "TalosVolumeNotReady", Labels: []check.Label{check.ByNode}, For: 10 * time.Minute, MutedBy: check.NodeDown,
+		Next: "talosctl -n {address} get volumestatuses",
+	}},
+	Judge: judgeVolumes,
+}
+
+const (
+	volumeWaiting finding.Cause = "volume_waiting"
+	volumeMissing finding.Cause = "volume_missing"
+	diskReadOnly  finding.Cause = "disk_read_only"
+
+	// patience covers the discovery of disks at boot.
+	patience = 2 * time.Minute
+)
+
+var readVolume = finding.Step{"See the state of the volume, and the disks of {node}.", "talosctl -n {address} get volumestatus {name} -o yaml && talosctl -n {address} get disks"}
+
+var VolumeNotReady = &check.Problem{
+	ID:     "volume_not_ready",
+	Title:  "A volume of a node is not usable",
+	Impact: "What is meant to be stored on it cannot be, and the boot, the kubelet or a service may wait for it for good.",
+	Steps:  []finding.Step{readVolume},
+	Causes: []finding.CauseEntry{
+		{Cause: volumeWaiting, Meaning: "Talos waits for the disk of the volume to appear, or for a volume that comes before it."},
+		{Cause: volumeMissing, Meaning: "No partition or disk matches the volume, and Talos is not to create one.", Steps: []finding.Step{
+			{"Compare its selector with what {node} has.", "talosctl -n {address} get discoveredvolumes"},
+			{Say: "Attach the disk, or correct the selector in the machine configuration."},
+		}},
+		{Cause: diskReadOnly, Meaning: "The disk under the volume refuses writes: it is worn out or locked, or is attached read-only.", Steps: []finding.Step{
+			readVolume, {Say: "Attach it for writing. If the drive has locked itself, copy the data off and replace it."},
+		}},
+	},
+	Family: cause.VolumeMessage,
+	Explains: append(
+		signs.TakesDown(func(n *state.Node, f *finding.Finding) bool { return n.Talos.Storage.Data.Volume(f.Subject).IsSystem() }, cause.VolumePending, cause.ReadOnlyPath),
+		check.Link{
+			Effects: []finding.Problem{"volume_not_ready"}, Causes: []finding.Cause{volumeWaiting},
+			If: func(_ *state.Cluster, root, _ *finding.Finding) bool { return root.Cause != volumeWaiting },
+		},
+		check.Link{
+			Effects: []finding.Problem{"service_unhealthy", "machine_stuck", "controller_failing"},
+			If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+				return effect.Says(root.Subject) || effect.Subject == "mountUserDisks" && strings.HasPrefix(root.Subject, "/dev/")
+			},
+		},
+	),
+}
+
+func judgeVolumes(c *state.Cluster, r *check.Result) {
+	for _, n := range c.Nodes {
+		if n.Talos == nil || !r.Answers(n) || !r.Readable(n, "volumes", n.Talos.Storage.Err()) {
+			continue
+		}
+		// Volumes are closed on the way down, and not there yet during an install.
+		if stage := n.Talos.Machine.Data.Stage; stage != state.StageRunning && stage != "booting" {
+			continue
+		}
+		for _, volume := range n.Talos.Storage.Data.Volumes {
+			if why, evidence := judgeVolume(c, n.Talos.Storage, volume); why != "" {
+				r.Report(VolumeNotReady, finding.Labels{Cause: why, Node: n.Name, Subject: volume.ID}, n.TargetObject("", volume.ID), volume.Since, evidence)
+			}
+		}
+	}
+}
+
+// judgeVolume returns no cause for a volume that is sound, or may yet be.
+func judgeVolume(c *state.Cluster, storage state.View[state.Storage], volume state.Volume) (why finding.Cause, evidence string) {
+	overdue := cmp.Or(c.FromLocal(storage.FreshAt), c.Now).Sub(volume.Since) > patience
+	disk, listed := storage.Data.Disk(volume.Disk)
+	switch {
+	case volume.Phase == state.VolumeFailed:
+		return cause.Classify(cause.VolumeMessage, volume.Error), volume.ID + " has failed: " + volume.Error
+	case volume.ID == "META" || strings.HasPrefix(volume.ID, "IMAGECACHE"):
+		// Sound machines lack these.
+	case volume.Phase == "waiting" && overdue:
+		return volumeWaiting, volume.ID + " is waiting"
+	case volume.Phase == "missing" && overdue:
+		return volumeMissing, volume.ID + " is missing"
+	case volume.Phase != state.VolumeReady:
+	case disk.ReadOnly && (volume.IsSystem() || strings.HasPrefix(volume.ID, "u-")):
+		return diskReadOnly, fmt.Sprintf("%s is on %s, which is read-only", volume.ID, disk.Name)
+	case !listed && len(storage.Data.Disks) > 0 && plainDisk.MatchString(volume.Disk):
+		return cause.VolumeDeviceMissing, fmt.Sprintf("%s is on %s, which the machine no longer has", volume.ID, volume.Disk)
+	}
+	return "", ""
+}
+
+// plainDisk matches the names under which Talos is sure to list a disk.
+var plainDisk = regexp.MustCompile(`^(nvme\d+n\d+|mmcblk\d+|(sd|vd|xvd)[a-z]+)$`)
