@@ -57,9 +57,11 @@ type gate struct {
 	progress      io.Writer
 }
 
-func (g gate) verdict(r *check.Report) exitCode {
-	switch result := report.Of(r); {
-	case result.Fails(g.failOn):
+func (g gate) verdict(r *check.Report) exitCode { return verdict(report.Of(r), g.failOn) }
+
+func verdict(result report.Result, failOn finding.Severity) exitCode {
+	switch {
+	case result.Fails(failOn):
 		return exitFindings
 	case result.Incomplete():
 		return exitUnknown

@@ -61,7 +61,7 @@ func newHome(t *testing.T) home {
 		"typo.yaml":    "ignore:\n  node: [w1]\n",
 		"@events":      sandboxEvent,
 		"quiet.log":    "all is well\n",
-		"binary":       strings.Repeat("\x1f\x8b\x08\xff", 99),
+		"binary":       strings.Repeat("\xfd7z\xff", 99),
 	} {
 		if err := os.WriteFile(filepath.Join(h.dir, name), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
@@ -152,7 +152,6 @@ func TestStartUpErrorsAreOneLine(t *testing.T) {
 		"explain":                                    "required argument 'file'",
 		"explain @events absent":                     "absent: no such file",
 		"explain binary":                             "binary data",
-		"explain .":                                  "is a directory",
 		"--kubeconfig=dead-cluster --log.level=error --web.listen-address=" + h.taken: "address already in use",
 	} {
 		code, stdout, stderr := h.run(args)
@@ -174,6 +173,8 @@ func TestExitCodes(t *testing.T) {
 		{"--config.file=valid.yaml --config.check", 0, "valid"},
 		{"explain quiet.log", 0, "No findings."},
 		{"explain quiet.log @events", 1, "(sandbox_failing)"},
+		{"explain --fail-on=critical @events", 0, "(sandbox_failing)"},
+		{"explain .", 1, "binary data"},
 		{"-o json explain -", 1, `"plugin": "flannel"`},
 		{"--kubeconfig=dead-cluster check --no-collector.apiserver --no-collector.health --check.timeout=2s", 2, "Health is unknown"},
 	} {

@@ -64,8 +64,8 @@ func newApplication(f *flags) *kingpin.Application {
 
 	app.Command(serveCommand, "Serve metrics, the status page and the findings API. This is the default.").Default()
 	app.Command(checkCommand, "Look once, and print every finding. Exits 1 on a finding, else 2 if anything went unchecked.")
-	app.Command(explainCommand, "Print the findings in saved logs and events, with no cluster. Exits 1 on a finding, 2 on unreadable input.").
-		Arg("file", "Files to read; - is standard input.").Required().StringsVar(&f.files)
+	app.Command(explainCommand, "Print the findings in a support bundle, a cluster dump, or saved logs and events, with no cluster. Exits 1 on a finding, 2 on unreadable input.").
+		Arg("file", "Files, archives or folders to read; - is standard input.").Required().StringsVar(&f.files)
 
 	f.addKubeFlags(app)
 	f.addTalosFlags(app)
@@ -117,7 +117,7 @@ func (f *flags) addTalosFlags(app *kingpin.Application) {
 
 func (f *flags) addReportFlags(app *kingpin.Application) {
 	choiceFlag(app, &f.output, "output", "For check and explain: the format of the report.", "text", "json").Short('o')
-	choiceFlag(app, &f.failOn, "fail-on", "For check: the least severity that fails.", string(finding.Warning), string(finding.Critical), string(finding.Info))
+	choiceFlag(app, &f.failOn, "fail-on", "For check and explain: the least severity that fails. For explain, the default is info.", string(finding.Warning), string(finding.Critical), string(finding.Info))
 	durationFlag(app, &f.wait, 0, "wait", "For check: keep looking for up to this long, until nothing fails and nothing is unchecked.")
 	durationFlag(app, &f.checkTimeout, defaultCheckTimeout, "check.timeout", "For check: time allowed for one look. What is unread by then is unchecked.")
 }
@@ -143,12 +143,15 @@ func parseFlags(args []string) (*flags, error) {
 
 	// Serving for ever is a poor answer to a check that lacks its command.
 	for _, name := range []string{"output", "fail-on", "wait", "check.timeout"} {
-		if given[name] && f.command != checkCommand && (name != "output" || f.command != explainCommand) {
+		if given[name] && f.command != checkCommand && (name != "output" && name != "fail-on" || f.command != explainCommand) {
 			return nil, fmt.Errorf("--%s is for the check command, not for %s; see --help", name, f.command)
 		}
 	}
 	if f.command == checkCommand && !given["log.level"] {
 		f.logLevel = "error"
+	}
+	if f.command == explainCommand && !given["fail-on"] {
+		f.failOn = string(finding.Info)
 	}
 	if f.wait > 0 && !given["talos.interval"] {
 		f.talos.Interval = waitInterval

@@ -29,17 +29,21 @@ func loadConfig(f *flags) (*config.Config, error) {
 	return config.Load(f.configFile, names)
 }
 
-// newMonitor reads every file, and dials nothing.
-func newMonitor(f *flags, logger *slog.Logger) (*monitor.Monitor, error) {
-	o := f.monitor
-	o.Logger = logger
+func enabledChecks(f *flags) []*check.Check {
 	var enabled []collector.Collector
 	for _, c := range collector.All {
 		if *f.collectors[c.Name] {
 			enabled = append(enabled, c)
 		}
 	}
-	if o.Checks = collector.Of(enabled...); len(o.Checks) == 0 {
+	return collector.Of(enabled...)
+}
+
+// newMonitor reads every file, and dials nothing.
+func newMonitor(f *flags, logger *slog.Logger) (*monitor.Monitor, error) {
+	o := f.monitor
+	o.Logger = logger
+	if o.Checks = enabledChecks(f); len(o.Checks) == 0 {
 		return nil, errors.New("every collector is turned off, so there is nothing to do")
 	}
 	var err error

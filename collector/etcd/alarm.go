@@ -114,6 +114,10 @@ var (
 
 func judgeAlarms(c *state.Cluster, r *check.Result) {
 	etcd := Join(c)
+	if c.Talos.Saved {
+		judgeLoggedAlarms(r, etcd)
+		return
+	}
 	alarms, known := etcd.alarms()
 	for _, seat := range etcd.watched() {
 		if known && seat.id() != "" {

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -72,7 +73,10 @@ var (
 	talosEndpointUp = metric.Gauge("talos_endpoint_up", "1 when a Talos endpoint that the exporter dials answers.", "address")
 )
 
-const aPIDUnreachable finding.Cause = "apid_unreachable"
+const (
+	apidUnreachable  finding.Cause = "apid_unreachable"
+	stoppedAnswering finding.Cause = "stopped_answering"
+)
 
 var APIDDown = &check.Problem{
 	ID:     "apid_down",
@@ -84,7 +88,12 @@ var APIDDown = &check.Problem{
 	},
 	Causes: []finding.CauseEntry{
 		running.NodeDown, renamed, clockWrong, addressChanged, otherAuthority,
-		{Cause: aPIDUnreachable, Meaning: "Kubernetes has the node as Ready, so only apid, or the way to it, is down."},
+		{Cause: apidUnreachable, Meaning: "Kubernetes has the node as Ready, so only apid, or the way to it, is down."},
+		{
+			Cause:   stoppedAnswering,
+			Meaning: "Its part of a support bundle stops short: the machine, or the endpoint on the way to it, lost power or its network just then.",
+			Steps:   running.NodeDown.Steps,
+		},
 	},
 	Explains: whileDown((*state.Node).Dead),
 }
@@ -122,8 +131,10 @@ func reportAPIDDown(c *state.Cluster, r *check.Result, n *state.Node, rename ren
 		why = certificateCauses[n.BadCertificate()]
 	case n.Dead():
 		why, evidence = cause.NodeDown, append(evidence, n.LastWord())
+	case errors.Is(n.Talos.Err, state.ErrStoppedAnswering):
+		why = stoppedAnswering
 	case n.Ready():
-		why = aPIDUnreachable
+		why = apidUnreachable
 	}
 	if stage := n.Talos.Machine.Data.Stage; stage != "" && stage != state.StageRunning {
 		evidence = append(evidence, "when it last answered, it was "+stage)

@@ -8,5 +8,6 @@ import "github.com/taloshealthexporter/talos-health-exporter/internal/check"
 var Checks = []*check.Check{
 	runningCheck,
 	mirrorCheck,
+	loggedMirrorCheck,
 	riskCheck,
 }

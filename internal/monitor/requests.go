@@ -21,14 +21,7 @@ type hintCache struct {
 var hintSeed = maphash.MakeSeed()
 
 func (h *hintCache) requests(views *state.Kubernetes, report *check.Report) talos.Requests {
-	requests := talos.Requests{NoKubernetes: views == nil, Logs: state.LogRequests{}}
-	for _, result := range report.Results {
-		for node, logs := range result.Logs {
-			for _, request := range logs {
-				requests.Logs.Add(node, request)
-			}
-		}
-	}
+	requests := talos.Requests{NoKubernetes: views == nil, Logs: logRequests(report)}
 	if views != nil {
 		if !slices.Equal(h.nodes, views.Nodes.Data) || !slices.Equal(h.mirrors, views.MirrorPods.Data) {
 			h.nodes, h.mirrors = views.Nodes.Data, views.MirrorPods.Data
@@ -42,6 +35,18 @@ func (h *hintCache) requests(views *state.Kubernetes, report *check.Report) talo
 func podLogRequests(report *check.Report) (requests []state.LogRequest) {
 	for _, result := range report.Results {
 		requests = append(requests, result.PodLogs...)
+	}
+	return requests
+}
+
+func logRequests(report *check.Report) state.LogRequests {
+	requests := state.LogRequests{}
+	for _, result := range report.Results {
+		for node, logs := range result.Logs {
+			for _, request := range logs {
+				requests.Add(node, request)
+			}
+		}
 	}
 	return requests
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
@@ -36,7 +37,13 @@ type Talos struct {
 	Nodes []*TalosNode
 	// ClusterEndpoint is the Kubernetes endpoint as host:port, if known.
 	ClusterEndpoint string
+	// Saved is set for a support bundle, in which logs stand in for what it lacks.
+	Saved bool
 }
+
+// ErrStoppedAnswering is why a node is Down whose part of a support bundle stops
+// short. What Kubernetes says of it is from before.
+var ErrStoppedAnswering = errors.New("it stopped answering while the bundle was being taken")
 
 // Endpoint is an apid that the exporter dials. A control plane that stands in
 // for endpoints that have failed is listed only while it answers.

@@ -184,4 +184,7 @@ func TestCheckWithQuorumAlreadyLost(t *testing.T) {
 	if !strings.Contains(entry, "2 of 3 voters") || !strings.Contains(entry, "-n "+lost[0].Address.String()+" service etcd") {
 		t.Errorf("want the dead voters counted, and the fix aimed at one:\n%s", text)
 	}
+	for _, n := range lost {
+		must(t, n.PowerOn(t.Context()))
+	}
 }

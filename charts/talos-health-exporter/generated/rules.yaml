@@ -611,6 +611,26 @@ groups:
                 {{- end }}
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNodeUnregistered.md
             summary: A Talos node is not in Kubernetes.
+        - alert: TalosNodeUninitialized
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosNodeUninitialized"})
+          for: 10m
+          labels:
+            collector: node
+            severity: warning
+          annotations:
+            description: |-
+                No cloud controller has taken up a node{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosNodeUninitialized', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNodeUninitialized.md
+            summary: No cloud controller has taken up a node.
         - alert: TalosNodeUnderPressure
           expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosNodeUnderPressure"})
           for: 10m
@@ -971,6 +991,26 @@ groups:
                 {{- end }}
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosAddonNotReady.md
             summary: kube-proxy or CoreDNS is not ready.
+        - alert: TalosDNSForwardingFailing
+          expr: group by (__CLUSTER_LABEL__) (talos_health:alert{alertname="TalosDNSForwardingFailing"})
+          for: 10m
+          labels:
+            collector: addon
+            severity: warning
+          annotations:
+            description: |-
+                CoreDNS gets no answers from upstream.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosDNSForwardingFailing', __CLUSTER_LABEL__=%q}[1h]))" $labels.__CLUSTER_LABEL__ | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosDNSForwardingFailing.md
+            summary: CoreDNS gets no answers from upstream.
         - alert: TalosManifestNotApplied
           expr: group by (__CLUSTER_LABEL__) (talos_health:alert{alertname="TalosManifestNotApplied"})
           for: 10m

@@ -13,19 +13,23 @@ import (
 // since, so that it does not matter how far the two clocks differ.
 type Clock struct {
 	reading, takenAt time.Time
+	stopped          bool
 }
+
+// StoppedAt is the clock of logs that were saved at that time.
+func StoppedAt(now time.Time) Clock { return Clock{reading: now, stopped: true} }
 
 // Now is zero until a line with a time has been seen.
 func (c Clock) Now() time.Time {
-	if c.reading.IsZero() {
-		return time.Time{}
+	if c.reading.IsZero() || c.stopped {
+		return c.reading
 	}
 	return c.reading.Add(time.Since(c.takenAt))
 }
 
 // Observe takes in a read of a log whose times are the node's.
 func (c *Clock) Observe(span Span) {
-	if span.setBack || span.Next.newest.After(c.Now()) {
+	if !c.stopped && (span.setBack || span.Next.newest.After(c.Now())) {
 		*c = Clock{reading: span.Next.newest, takenAt: time.Now()}
 	}
 }

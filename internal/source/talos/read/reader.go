@@ -77,6 +77,9 @@ type Memory struct {
 	requested   map[state.Log]logs.Follower
 }
 
+// MemoryAt is for logs that were saved at that time, by the node's clock.
+func MemoryAt(now time.Time) Memory { return Memory{clock: logs.StoppedAt(now)} }
+
 // Filler reads something, and knows its place in a node.
 type Filler struct {
 	read func(*Job)

@@ -1,0 +1,41 @@
+package staticpod
+
+import (
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+// loggedMirrorCheck is for a support bundle that was taken without the right to
+// Kubernetes's objects, where a refusal that goes on is the only sign.
+var loggedMirrorCheck = &check.Check{
+	Collector: "mirror_pod",
+	Needs:     []state.Input{state.StaticPods},
+	Uses:      []state.Input{state.Nodes, state.MirrorPods, state.Services, state.Machines, state.Kubeadm},
+	Problems:  []*check.Problem{MirrorPodMissing},
+	Judge:     judgeLoggedMirrors,
+}
+
+// longestMirrorRetry is how long a kubelet can take to try again.
+const longestMirrorRetry = 90 * time.Second
+
+func judgeLoggedMirrors(c *state.Cluster, r *check.Result) {
+	if !c.Talos.Saved || c.Fresh(state.MirrorPods) {
+		return
+	}
+	for _, pod := range settledPods(c, r) {
+		logged := loggedRefusal(r, pod)
+		if logged == nil || pod.Node.Talos.PolledAt.Sub(logged.Time) > longestMirrorRetry {
+			continue
+		}
+		switch logged.Cause {
+		case cause.AlreadyExists, cause.APIServerUnavailable, cause.KubeletUnauthorized, finding.Other:
+			// No policy refuses it, and a kubelet logs these in passing.
+		default:
+			r.Report(MirrorPodMissing, about(pod, logged.Cause), pod.Target(), check.NoStart, "kubelet: "+logged.Message)
+		}
+	}
+}

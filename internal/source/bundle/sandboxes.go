@@ -1,0 +1,69 @@
+package bundle
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+// sandboxFailures has a window of a few of the kubelet's retries.
+var sandboxFailures = &state.LogQuery{Match: matchSandboxFailure, Keep: keepRuns, Lines: state.WholeLog, Window: time.Minute}
+
+func matchSandboxFailure(line []byte) (cause.Line, bool) {
+	// The kubelet logs each failure four times, and this once.
+	if !bytes.Contains(line, []byte("Failed to create sandbox for pod")) {
+		return cause.Line{}, false
+	}
+	return cause.SandboxFailed.Match(line)
+}
+
+var keepLatestOfPod = state.KeepLatest(256)
+
+// keepRuns keeps each pod's latest failure, with the time of its first.
+func keepRuns(kept []cause.Line, match cause.Line) []cause.Line {
+	if before := state.Latest(kept, match.Subject); before != nil && match.Time.Sub(before.Time) < 5*time.Minute {
+		match.First = before.First
+	}
+	return keepLatestOfPod(kept, match)
+}
+
+// addLoggedSandboxFailures stands in for the events, and for the pods outside
+// kube-system, of which a bundle has none.
+func (s *Snapshot) addLoggedSandboxFailures() {
+	if s.Kube == nil {
+		return
+	}
+	logged := make([][]cause.Line, len(s.nodes))
+	eachNode(s.nodes, func(n *node) { logged[slices.Index(s.nodes, n)] = n.scan(state.KubeletLog, sandboxFailures) })
+
+	pods := s.Kube.StuckPods.Data
+	listed := map[string]*state.StuckPod{}
+	for _, pod := range pods {
+		// With no events, nothing rules out a wait for a volume or a first image.
+		pod.MayWaitForVolume, listed[pod.Namespace+"/"+pod.Name] = true, pod
+	}
+	var diagnoser cause.Diagnoser
+	for i, n := range s.nodes {
+		for _, line := range logged[i] {
+			namespace, name, _ := strings.Cut(line.Subject, "/")
+			found, _ := diagnoser.Diagnose(line.Message, name)
+			failure := &state.SandboxFailure{Cause: line.Cause, Plugin: found.Plugin, Message: line.Message}
+			if pod := listed[line.Subject]; pod != nil {
+				pod.Failure = failure
+			} else if namespace != metav1.NamespaceSystem && line.Time.Sub(line.First) >= 30*time.Second {
+				pods = append(pods, &state.StuckPod{Namespace: namespace, Name: name, Node: n.view.Name, Since: line.First, Failure: failure})
+			}
+		}
+	}
+	slices.SortFunc(pods, func(a, b *state.StuckPod) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	s.Kube.StuckPods.Data = pods
+}
