@@ -15,8 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// client-go decodes a whole page of a list at once. Here each item is decoded
-// as it arrives, so that memory does not depend on the size of a page.
+// Each item of a list is decoded as it arrives. rest.RESTClient holds a whole page,
+// twice over: in BenchmarkOutage that raised the peak heap by some 7 MiB with pods of
+// 4 KiB, and by 25 MiB with pods of 32 KiB. It also reads a body of any size, and
+// reports a watch that was cut or timed out as one that ended well.
 
 const (
 	acceptProtobuf = runtime.ContentTypeProtobuf + ", " + runtime.ContentTypeJSON

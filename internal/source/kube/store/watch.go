@@ -16,7 +16,10 @@ import (
 
 var errEndedEarly = errors.New("the server ended the watch as soon as it began")
 
-// Run lists and watches until ctx ends.
+// Run lists and watches until ctx ends. cache.Reflector holds every listed object
+// until the last: in BenchmarkOutage its peak heap was 589 MiB, against 56 here.
+// Slimming inside its ListFunc cures that, but leaves it little else to do, since
+// freshness, failover and the relist after a restore of etcd cannot be had from it.
 func (f *Feed) Run(ctx context.Context) {
 	r := f.router
 	r.Relists.WithLabelValues(string(f.input))
