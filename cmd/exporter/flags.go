@@ -18,6 +18,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/server"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 const (
@@ -98,7 +99,8 @@ func (f *flags) addKubeFlags(app *kingpin.Application) {
 	app.Flag("kube.cluster-endpoint", "The cluster's VIP or load balancer, as a host, host:port or URL. Otherwise it is learned from the cluster.").PlaceHolder("ADDRESS").StringVar(&f.kube.ClusterEndpoint)
 	durationFlag(app, &f.kube.Timeout, kube.DefaultTimeout, "kube.timeout", "Time allowed for a call to Kubernetes. A page of a list gets twelve times as long.")
 	durationFlag(app, &f.kube.ProbeInterval, kube.DefaultProbeInterval, "kube.probe-interval", "How often each API server is asked whether it is ready.")
-	durationFlag(app, &f.kube.MetricsInterval, kube.DefaultMetricsInterval, "kube.metrics-interval", "How often each API server's own metrics are read.")
+	durationFlag(app, &f.kube.MetricsInterval, kube.DefaultMetricsInterval, "kube.metrics-interval",
+		fmt.Sprintf("How often each API server's own metrics are read. With --wait, the default is %s at most.", waitInterval))
 }
 
 func (f *flags) addTalosFlags(app *kingpin.Application) {
@@ -158,6 +160,14 @@ func parseFlags(args []string) (*flags, error) {
 	}
 	if f.wait > 0 && !given["talos.slow-interval"] {
 		f.talos.SlowInterval = waitSlowInterval
+	}
+	if f.wait > 0 && !given["kube.metrics-interval"] {
+		f.kube.MetricsInterval = min(waitInterval, max(f.wait/(state.LastingSamples+1), time.Second))
+	}
+	if f.command == checkCommand {
+		// The first look would otherwise pass before any counter had been seen to rise.
+		f.kube.AwaitSamples = f.wait/state.LastingSamples >= f.kube.MetricsInterval
+		f.kube.Once = !f.kube.AwaitSamples
 	}
 	return f, nil
 }

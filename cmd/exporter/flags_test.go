@@ -39,8 +39,14 @@ func TestFlags(t *testing.T) {
 		"--wait 1d check --talos.interval 9s": func(f *flags) bool {
 			return f.wait == 24*time.Hour && f.talos.Interval == 9*time.Second && f.talos.SlowInterval == waitSlowInterval && f.logLevel == "error"
 		},
-		"check --log.level=info":                   func(f *flags) bool { return f.logLevel == "info" },
-		"--talos.nodes=a,b, serve --talos.nodes c": func(f *flags) bool { return slices.Equal(f.talos.Nodes, []string{"a", "b", "c"}) },
+		"check": func(f *flags) bool { return f.kube.Once && !f.kube.AwaitSamples },
+		"check --wait 10m": func(f *flags) bool {
+			return !f.kube.Once && f.kube.AwaitSamples && f.kube.MetricsInterval == waitInterval
+		},
+		"check --wait 10s": func(f *flags) bool { return f.kube.AwaitSamples && f.kube.MetricsInterval == 2*time.Second },
+		"check --wait 1m --kube.metrics-interval 30s": func(f *flags) bool { return f.kube.Once && !f.kube.AwaitSamples },
+		"check --log.level=info":                      func(f *flags) bool { return f.logLevel == "info" },
+		"--talos.nodes=a,b, serve --talos.nodes c":    func(f *flags) bool { return slices.Equal(f.talos.Nodes, []string{"a", "b", "c"}) },
 		"--no-collector.etcd --collector.cni=false --collector.rbac=true --talos.context=0": func(f *flags) bool {
 			return !*f.collectors["etcd"] && !*f.collectors["cni"] && *f.collectors["rbac"] && *f.collectors["apid"] && f.talos.Context == "0"
 		},

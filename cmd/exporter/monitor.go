@@ -85,7 +85,6 @@ func newKubeSource(f *flags, m monitor.Options) (*kube.Source, error) {
 	o.Inputs, _ = check.Inputs(m.Checks)
 	o.Leases = apiserver.LeaseKeys(m.Config)
 	o.SlowWrite = m.Config.Thresholds.EtcdSlowWrite
-	o.Once = f.command == checkCommand
 	o.Logger = m.Logger.With("source", "kubernetes")
 	return kube.New(o)
 }

@@ -14,5 +14,6 @@ var Checks = []*check.Check{
 	learnerCheck,
 	lagCheck,
 	spaceCheck,
+	kubeadmCheck,
 	writesCheck,
 }

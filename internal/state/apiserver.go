@@ -43,6 +43,9 @@ type Probe struct {
 // MetricsWindow is how many samples of an API server's metrics count as recent.
 const MetricsWindow = 10
 
+// LastingSamples is how many samples it takes to see that a counter keeps rising.
+const LastingSamples = 4
+
 // APIServerMetrics is what one server's own /metrics say. Where no instance can
 // be dialled there is one, for the configured server; samples from different
 // processes behind that address are never compared.

@@ -18,6 +18,8 @@ type MirrorPod struct {
 	// Pod is as admission.Slim leaves it, with the talos.dev annotations too.
 	Pod    *corev1.Pod
 	Health PodHealth
+	// EtcdQuotaBytes is set for an etcd whose pod shows what its quota is.
+	EtcdQuotaBytes int64
 }
 
 // NoElection is the one argument that is kept of a static pod, in a container's Args.

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"fmt"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -8,7 +10,7 @@ import (
 
 // kubeadmPods are a kubeadm control plane's static pods, with kube-vip. They
 // have no limits, and etcd alone has a memory request.
-func kubeadmPods() []*corev1.Pod {
+func kubeadmPods(etcdQuota int64) []*corev1.Pod {
 	component := func(name, image, cpu string) *corev1.Pod {
 		pod := hostPod(name, "registry.k8s.io/"+name+":"+image)
 		pod.Labels = map[string]string{"component": name, "tier": "control-plane"}
@@ -18,6 +20,7 @@ func kubeadmPods() []*corev1.Pod {
 	}
 	etcd := component("etcd", "3.6.5-0", "100m")
 	etcd.Spec.Containers[0].Resources.Requests[corev1.ResourceMemory] = resource.MustParse("100Mi")
+	etcd.Spec.Containers[0].Command = []string{"etcd", fmt.Sprint("--quota-backend-bytes=", etcdQuota)}
 	vip := hostPod("kube-vip", "ghcr.io/kube-vip/kube-vip:v1.0.1")
 	vip.Spec.Containers[0].Args = []string{"manager"}
 	vip.Spec.Containers[0].Env = []corev1.EnvVar{

@@ -87,7 +87,7 @@ func (c *Cluster) boot(ctx context.Context, n *Node, talos bool) (err error) {
 		}
 	}
 	if n.ControlPlane && c.Shape.Distribution == Kubeadm {
-		for _, pod := range kubeadmPods() {
+		for _, pod := range kubeadmPods(c.Shape.etcdQuota()) {
 			n.SetStaticPod(standin.StaticPod{Pod: pod, Status: standin.RunningStatus(pod, n.Address, c.started)})
 		}
 	}

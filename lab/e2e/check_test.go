@@ -126,6 +126,18 @@ func TestCheckWait(t *testing.T) {
 	}
 }
 
+func TestCheckWaitJudgesWebhookCalls(t *testing.T) {
+	l := borrow(t)
+	l.do(t, scenario.WebhookFailingOpen.Inject)
+	check(t, l.Exporter, 0)
+	options := l.Exporter
+	options.Flags = []string{"--kube.metrics-interval=1s"}
+	if result := check(t, options, 1, "--wait=20s"); !strings.Contains(result.Stdout, "(webhook_failing)") {
+		t.Errorf("only the API server's counters show it, and a wait should read them: %s", result)
+	}
+	l.do(t, scenario.WebhookFailingOpen.Fix)
+}
+
 // TestCheckWithADeadNode uses the default timeouts, against calls that hang for 20 s.
 func TestCheckWithADeadNode(t *testing.T) {
 	l := borrow(t)

@@ -79,8 +79,28 @@ func TestStuckPods(t *testing.T) {
 	setSandbox(t, failing, corev1.ConditionTrue, "10.0.0.5")
 	setSandbox(t, keptIP, corev1.ConditionTrue, "10.0.0.6")
 	s.await("both recover", func(snapshot *state.Kubernetes) bool {
-		return find(snapshot.StuckPods.Data, func(pod *state.StuckPod) bool { return pod.Failure != nil }) == nil
+		return find(snapshot.StuckPods.Data, func(pod *state.StuckPod) bool { return pod.Namespace == namespace && pod.Failure != nil }) == nil
 	})
 	check(t, cp.Client.CoreV1().Nodes().Delete(t.Context(), "rebooted", remove))
 	s.await("the counts go with the Node", func(snapshot *state.Kubernetes) bool { return len(snapshot.SandboxEvents.Data) == 0 })
+}
+
+func TestAReplacedPodPassesOnItsAge(t *testing.T) {
+	t.Parallel()
+	namespace := addNamespace(t)
+	s := start(t, cp.APIServer.URL(), quick(state.StuckPods))
+	fail := func(name string, ago time.Duration) {
+		addEvent(t, addPod(t, newPod(namespace, name, "cron"), ""), sandboxFailed, noSubnet, ago)
+		is := func(pod *state.StuckPod) bool {
+			return pod.Namespace == namespace && pod.Name == name && pod.Failure != nil
+		}
+		s.await(name+" fails", func(snapshot *state.Kubernetes) bool { return find(snapshot.StuckPods.Data, is) != nil })
+	}
+	fail("first", 20*time.Second)
+	check(t, cp.Client.CoreV1().Pods(namespace).Delete(t.Context(), "first", remove))
+	fail("second", 0)
+	check(t, cp.Client.CoreV1().Pods(namespace).Delete(t.Context(), "second", remove))
+	s.await("the second stands for both", func(snapshot *state.Kubernetes) bool {
+		return find(snapshot.StuckPods.Data, func(pod *state.StuckPod) bool { return pod.Name == "second" && pod.Gone }) != nil
+	})
 }

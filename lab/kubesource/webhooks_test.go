@@ -75,11 +75,11 @@ func TestServerMetrics(t *testing.T) {
 		// Once the webhooks are in force, this is refused.
 		_, _ = cp.Client.CoreV1().ConfigMaps(namespace).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "c"}}, create)
 		hooks := snapshot.APIServerCounts.Data[0].Webhooks
-		return hooks[open].FailedOpen.Recent > 0 && hooks[closed].FailedClosed.Recent > 0
+		return hooks[open].FailedOpen.Recent > 0 && hooks[closed].FailedClosed.Recent > 0 && hooks[closed].All.Recent > 0
 	}).APIServerCounts.Data[0]
 	if !got.Compared || got.SlowWrite != 600*time.Millisecond || got.EtcdWrites.Recent == 0 || got.FailedEtcdWrites.Recent != 0 ||
 		got.Webhooks[open].FailedClosed.Total != 0 || got.Webhooks[closed].FailedOpen.Total != 0 ||
-		got.Webhooks[closed].All.Total < got.Webhooks[closed].FailedClosed.Total-1 || got.Webhooks[closed].All.Total == 0 {
+		got.EtcdSizeBytes == 0 {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -12,7 +12,7 @@ import (
 // over after this many quiet ones. One bad moment, as during an install, is
 // neither.
 const (
-	lastingIntervals = 3
+	lastingIntervals = state.LastingSamples - 1
 	quietIntervals   = 3
 )
 

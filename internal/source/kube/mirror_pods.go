@@ -1,7 +1,10 @@
 package kube
 
 import (
+	"cmp"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -44,7 +47,7 @@ func slimMirrorPod(pod *corev1.Pod) *state.MirrorPod {
 	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; !mirror {
 		return nil
 	}
-	return &state.MirrorPod{
+	slim := &state.MirrorPod{
 		Namespace: pod.Namespace,
 		Node:      pod.Spec.NodeName,
 		StaticPod: strings.TrimSuffix(pod.Name, "-"+strings.ToLower(pod.Spec.NodeName)),
@@ -53,4 +56,35 @@ func slimMirrorPod(pod *corev1.Pod) *state.MirrorPod {
 		Pod:       SlimStaticPod(pod),
 		Health:    state.HealthOf(&pod.Status),
 	}
+	if slim.Namespace == metav1.NamespaceSystem && slim.StaticPod == state.EtcdService && len(pod.Spec.Containers) > 0 {
+		slim.EtcdQuotaBytes = etcdQuota(&pod.Spec.Containers[0])
+	}
+	return slim
+}
+
+// etcdQuota returns 0 if there is none, or if a file or a script may set it.
+func etcdQuota(container *corev1.Container) int64 {
+	const defaultQuota = 2 << 30
+	if len(container.EnvFrom) > 0 || len(container.Command) > 0 && path.Base(container.Command[0]) != "etcd" {
+		return 0
+	}
+	settings := map[string]string{"quota-backend-bytes": "0"}
+	for _, env := range container.Env {
+		if name, ours := strings.CutPrefix(env.Name, "ETCD_"); ours {
+			settings[strings.ReplaceAll(strings.ToLower(name), "_", "-")] = env.Value
+		}
+	}
+	args := slices.Concat(container.Command, container.Args)
+	for i, arg := range args {
+		name, value, joined := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+		if !joined && i+1 < len(args) {
+			value = args[i+1]
+		}
+		settings[name] = value
+	}
+	quota, err := strconv.ParseInt(settings["quota-backend-bytes"], 0, 64)
+	if _, fromFile := settings["config-file"]; fromFile || err != nil {
+		return 0
+	}
+	return max(cmp.Or(quota, defaultQuota), 0)
 }

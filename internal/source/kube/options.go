@@ -36,9 +36,12 @@ type Options struct {
 	MetricsInterval time.Duration
 	// SlowWrite is the time past which a write to etcd is slow.
 	SlowWrite time.Duration
-	// Once leaves /metrics unread, since one sample says nothing.
-	Once   bool
-	Logger *slog.Logger
+	// Once is for a run too short to compare samples of /metrics. They are then read
+	// only for the size of an etcd that runs as a static pod.
+	Once bool
+	// AwaitSamples keeps their view from being fresh until a lasting fault could show in it.
+	AwaitSamples bool
+	Logger       *slog.Logger
 }
 
 func (o Options) withDefaults() Options {

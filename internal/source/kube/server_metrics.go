@@ -1,18 +1,35 @@
 package kube
 
 import (
+	"context"
+	"slices"
+
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/apimetrics"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/route"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/store"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 func readServerMetrics(in *input) {
 	in.need(state.Nodes)
+	mirrors := in.need(state.MirrorPods)
 	in.rules = append(in.rules, urlRule("/metrics"))
-	if in.options.Once {
-		in.fill = func(*state.Kubernetes) {}
-		return
-	}
 	sampler := &apimetrics.Sampler{Router: in.router, Interval: in.options.MetricsInterval, SlowWrite: in.options.SlowWrite}
-	in.run, in.settled = sampler.Run, sampler.Sampled
-	in.fill = func(k *state.Kubernetes) { k.APIServerCounts = sampler.View() }
+	if in.options.AwaitSamples {
+		sampler.MinSamples = state.LastingSamples
+	}
+	wanted := func() bool {
+		return !in.options.Once || slices.ContainsFunc(in.mirrorPods.Rows(), func(mirror *state.MirrorPod) bool { return mirror.EtcdQuotaBytes > 0 })
+	}
+	in.run = func(ctx context.Context) {
+		for !wanted() && route.Sleep(ctx, in.router.Tick()) {
+		}
+		sampler.Run(ctx)
+	}
+	in.settled = func() bool { return store.Settled(mirrors...) && (!wanted() || sampler.Sampled()) }
+	in.fill = func(k *state.Kubernetes) {
+		if wanted() {
+			k.APIServerCounts = sampler.View()
+		}
+	}
 }

@@ -7,9 +7,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/sandbox"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
@@ -52,4 +56,78 @@ func TestMetricsAreReadCompressedUnlessOnce(t *testing.T) {
 		return r.URL.Path == "/metrics" && refuse(w, 403, "")
 	})
 	wantError(t, run(t, options).Snapshot().APIServerCounts.Err(), "get /metrics from "+api.address()+": 403")
+}
+
+func TestMetricsAreUnreadUntilThereAreEnoughSamples(t *testing.T) {
+	t.Parallel()
+	api, proceed := newFakeAPI(t), make(chan struct{}, state.LastingSamples)
+	var reads atomic.Int32
+	api.setFault(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Path != "/metrics" {
+			return false
+		}
+		select {
+		case <-proceed:
+			_, _ = fmt.Fprintln(w, `etcd_request_errors_total{operation="update"}`, reads.Add(1))
+		case <-r.Context().Done():
+		}
+		return true
+	})
+	options := api.options(state.APIServerCounts)
+	options.AwaitSamples, options.MetricsInterval = true, time.Millisecond
+	proceed <- struct{}{}
+	s := run(t, options)
+	for rises := 1; rises < state.LastingSamples; rises++ {
+		wantError(t, s.Snapshot().APIServerCounts.Err(), "it takes 4 samples")
+		proceed <- struct{}{}
+		eventually(t, "the sample is taken", func() bool { return s.Snapshot().APIServerCounts.Data[0].FailedEtcdWrites.Intervals == rises })
+	}
+	check(t, s.Snapshot().APIServerCounts.Err())
+}
+
+func TestOneLookReadsTheSizeOfAStaticEtcd(t *testing.T) {
+	t.Parallel()
+	api := newFakeAPI(t)
+	api.add(sandbox.Pods, newEtcdMirror(corev1.Container{Command: []string{"etcd"}}))
+	api.setFault(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Path == "/metrics" {
+			_, _ = fmt.Fprintln(w, `apiserver_storage_size_bytes{cluster="etcd-0"} 4096`)
+		}
+		return r.URL.Path == "/metrics"
+	})
+	options := api.options(state.APIServerCounts)
+	options.Once = true
+	if view := run(t, options).Snapshot().APIServerCounts; len(view.Current()) != 1 || view.Data[0].EtcdSizeBytes != 4096 {
+		t.Errorf("got %+v", view)
+	}
+}
+
+func newEtcdMirror(container corev1.Container) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "etcd-cp1", Annotations: map[string]string{corev1.MirrorPodAnnotationKey: "hash"}},
+		Spec:       corev1.PodSpec{NodeName: "cp1", Containers: []corev1.Container{container}},
+	}
+}
+
+func TestEtcdQuota(t *testing.T) {
+	fromEnv := []corev1.EnvVar{{Name: "ETCD_QUOTA_BACKEND_BYTES", Value: "500"}}
+	for _, test := range []struct {
+		command string
+		env     []corev1.EnvVar
+		want    int64
+	}{
+		{"etcd --data-dir=/var/lib/etcd", nil, 2 << 30},
+		{"etcd --quota-backend-bytes=8589934592", nil, 8 << 30},
+		{"etcd -quota-backend-bytes 1 --quota-backend-bytes 700", nil, 700},
+		{"etcd --quota-backend-bytes=0", nil, 2 << 30},
+		{"etcd --quota-backend-bytes=-1", nil, 0},
+		{"etcd --quota-backend-bytes=$(QUOTA)", nil, 0},
+		{"etcd --config-file=/etc/etcd.yaml", fromEnv, 0},
+		{"/usr/local/bin/etcd", fromEnv, 500},
+		{"sh -c run-etcd.sh", nil, 0},
+	} {
+		if got := slimMirrorPod(newEtcdMirror(corev1.Container{Command: strings.Fields(test.command), Env: test.env})).EtcdQuotaBytes; got != test.want {
+			t.Errorf("%s: got %d, want %d", test.command, got, test.want)
+		}
+	}
 }

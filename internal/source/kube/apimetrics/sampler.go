@@ -4,6 +4,7 @@ package apimetrics
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"sync"
 	"time"
@@ -17,9 +18,12 @@ import (
 type Sampler struct {
 	Router              *route.Router
 	Interval, SlowWrite time.Duration
+	// MinSamples is how many it takes before the view is fresh.
+	MinSamples int
 
-	mu      sync.Mutex
-	sampled bool
+	mu sync.Mutex
+	// samples counts the rounds in which any server could be read.
+	samples int
 	data    []*state.APIServerMetrics
 	freshAt time.Time
 	// err is set while no server's metrics can be read, since failingSince.
@@ -136,11 +140,11 @@ func (s *Sampler) record(reads []*read, previous map[string]*history, began time
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if succeeded {
-		s.freshAt, failed = began, nil
+		s.samples, s.freshAt, failed = s.samples+1, began, nil
 	} else if s.err == nil {
 		s.failingSince = began
 	}
-	s.sampled, s.data, s.err = true, data, failed
+	s.data, s.err = data, failed
 	return histories, failed
 }
 
@@ -148,7 +152,7 @@ func (s *Sampler) record(reads []*read, previous map[string]*history, began time
 func (s *Sampler) Sampled() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.sampled
+	return s.data != nil
 }
 
 // View returns what the latest samples say.
@@ -162,6 +166,8 @@ func (s *Sampler) View() state.View[[]*state.APIServerMetrics] {
 		err = cmp.Or(s.err, routeErr, state.ErrNotRead)
 	case s.err != nil && time.Since(s.failingSince) > staleAfter:
 		err = s.err
+	case s.samples < s.MinSamples:
+		err = fmt.Errorf("it takes %d samples, %s apart, to judge etcd writes and webhook calls", s.MinSamples, s.Interval)
 	case time.Since(s.freshAt) > s.Interval+staleAfter:
 		// A read may hang half-way. An error of the route is not enough alone,
 		// since a server that has lost etcd still serves its metrics.

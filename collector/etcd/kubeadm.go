@@ -1,0 +1,119 @@
+package etcd
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/counts"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+// kubeadmCheck judges an etcd that runs as a static pod. Its alarms cannot be read
+// there, so they are told from its size and from the API servers' failed writes.
+var kubeadmCheck = &check.Check{
+	Collector: "apiserver",
+	Needs:     []state.Input{state.APIServers, state.APIServerCounts, state.MirrorPods},
+	Uses:      []state.Input{state.Nodes},
+	Gauges:    []*metric.Desc{storageSize, storageQuota},
+	Problems:  []*check.Problem{EtcdAlarm, EtcdSpaceLow},
+	Alerts: []check.Alert{{
+		Name:     "TalosKubeadmEtcdFull",
+		Severity: finding.Critical,
+		Summary:  "etcd has reached its quota and refuses writes.",
+		Problems: []*check.Problem{EtcdAlarm},
+		For:      time.Minute,
+		Next:     "kubectl -n kube-system logs -l component=etcd --tail 20 --prefix",
+		Guide:    kubeadmGuide("An etcd that runs as a static pod is at its quota, or near it while most writes fail.", cause.EtcdNoSpace),
+	}, {
+		Name:     "TalosKubeadmEtcdSpaceLow",
+		Problems: []*check.Problem{EtcdSpaceLow},
+		For:      10 * time.Minute,
+		Next:     countStoredObjects.Run,
+		Guide:    kubeadmGuide("An etcd that runs as a static pod has used most of its quota.", finding.Unknown),
+	}},
+	Judge: judgeKubeadm,
+}
+
+var (
+	storageSize  = metric.Gauge("apiserver_etcd_size_bytes", "Size of etcd's database file as the instance sees it, where etcd is a static pod.", apiServerLabels...)
+	storageQuota = metric.Gauge("apiserver_etcd_quota_bytes", "The quota on the mirror pod of that etcd, which is 2 GiB unless it is set.", apiServerLabels...)
+)
+
+// etcd's image has no shell, and its server certificate is good for a client too.
+const etcdctl = "kubectl -n kube-system exec {name} -- etcdctl --cacert /etc/kubernetes/pki/etcd/ca.crt " +
+	"--cert /etc/kubernetes/pki/etcd/server.crt --key /etc/kubernetes/pki/etcd/server.key --command-timeout 5m "
+
+var (
+	reclaimSpace = []finding.Step{
+		{"See the size and the alarms of each member.", etcdctl + "endpoint status --cluster -w table"},
+		{"Compact away the history, up to the current revision.", etcdctl + `compact --physical "$(` + etcdctl + `endpoint status -w fields | awk '/^"Revision"/ {print $3}')"`},
+		{"Defragment every member. This takes them one at a time, and each blocks meanwhile.", etcdctl + "defrag --cluster"},
+		{"If that gains little, see which kind of object takes the room.", countStoredObjects.Run},
+		{Say: "For more room, set --quota-backend-bytes, to 8589934592 at most, in /etc/kubernetes/manifests/etcd.yaml on one control-plane node at a time."},
+		{Say: "Put it under etcd.local.extraArgs in the kubeadm-config ConfigMap too, or the next upgrade drops it."},
+	}
+	etcdctlDisarm = finding.Step{"Disarm the alarm, which outlasts its cause. It returns if any member is still over its quota.", etcdctl + "alarm disarm"}
+)
+
+func kubeadmGuide(meaning string, why finding.Cause) check.Guide {
+	return check.Guide{
+		Meaning: meaning, Cause: why, Diagnosis: reclaimSpace[:1], Names: "NAME is one of the etcd pods, such as etcd-cp1.",
+		Fix: "There is no talosctl here. The finding has the etcdctl commands: compact, defragment every member, and disarm any alarm.",
+	}
+}
+
+// maxWriteBytes is the most that etcd takes in one request. It refuses the write
+// that would pass the quota, so a full database can be this far below it.
+const maxWriteBytes = 3 << 19
+
+func judgeKubeadm(c *state.Cluster, r *check.Result) {
+	for _, server := range c.Kube.APIServerCounts.Data {
+		member := memberBehind(c, server)
+		switch {
+		case member == nil || c.Config.Ignore.Nodes.Match(member.Node):
+		case server.Err != nil || server.EtcdSizeBytes == 0:
+			r.Skip(server.Node, "etcd's size: the API server did not give it")
+		default:
+			judgeStorage(c, r, server, member)
+		}
+	}
+}
+
+// memberBehind is the etcd on the server's own node, which kubeadm points it to. Where
+// that node is not known, it is the one with the largest quota.
+func memberBehind(c *state.Cluster, server *state.APIServerMetrics) (member *state.MirrorPod) {
+	for _, mirror := range c.Kube.MirrorPods.Data {
+		if mirror.EtcdQuotaBytes > 0 && cmp.Or(server.Node, mirror.Node) == mirror.Node && (member == nil || mirror.EtcdQuotaBytes > member.EtcdQuotaBytes) {
+			member = mirror
+		}
+	}
+	return member
+}
+
+func judgeStorage(c *state.Cluster, r *check.Result, server *state.APIServerMetrics, member *state.MirrorPod) {
+	size, quota, failed := server.EtcdSizeBytes, member.EtcdQuotaBytes, server.FailedEtcdWrites
+	r.Set(storageSize, float64(size), server.Node, server.Address)
+	r.Set(storageQuota, float64(quota), server.Node, server.Address)
+	// With one sample there is no rate, only the failures since the server started.
+	refusing := counts.Ongoing(failed) && (quota-size <= maxWriteBytes || 2*failed.Recent >= server.EtcdWrites.Recent) ||
+		!server.Compared && failed.Total > 0 && quota-size <= maxWriteBytes
+	if size < quota && float64(size) < float64(quota)*c.Config.Thresholds.EtcdSpaceRatio {
+		return
+	}
+	problem, steps := EtcdSpaceLow, reclaimSpace
+	about := finding.Labels{Node: server.Node, Subject: state.EtcdService}
+	if size >= quota || refusing {
+		problem, steps, about.Severity, about.Cause = EtcdAlarm, append(slices.Clone(steps), etcdctlDisarm), finding.Critical, cause.EtcdNoSpace
+	}
+	target := c.Node(member.Node).TargetObject(member.Namespace, member.Pod.Name)
+	f := r.Report(problem, about, target, check.NoStart, fmt.Sprintf("its database is %s; the quota is %s", check.Mebibytes(size), check.Mebibytes(quota)))
+	if f.Fix = target.Script(steps...); counts.Ongoing(failed) {
+		f.Evidence = append(f.Evidence, fmt.Sprintf("%d of %d recent writes failed", failed.Recent, max(server.EtcdWrites.Recent, failed.Recent)))
+	}
+}
