@@ -172,6 +172,6 @@ func (m *Monitor) judge() {
 	m.requests = m.hints.requests(kubeViews, m.latest)
 	m.options.Talos.Request(m.requests)
 	if kubeViews != nil {
-		m.options.Kube.Hint(kubeHints(talosViews))
+		m.options.Kube.SetLocations(locations(talosViews))
 	}
 }

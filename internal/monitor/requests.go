@@ -78,13 +78,13 @@ func nodeHints(nodes []*state.KubeNode, mirrors []*state.MirrorPod) []talos.Node
 	return hints
 }
 
-// kubeHints tells the Kubernetes source what Talos knows.
-func kubeHints(views *state.Talos) kube.Hints {
-	hints := kube.Hints{ClusterEndpoint: views.ClusterEndpoint}
+// locations tells the Kubernetes source what Talos knows.
+func locations(views *state.Talos) kube.Locations {
+	found := kube.Locations{ClusterEndpoint: views.ClusterEndpoint}
 	for _, node := range views.Nodes {
 		if node.ControlPlane && node.Named {
-			hints.ControlPlanes = append(hints.ControlPlanes, kube.ControlPlane{Name: node.Name, Address: node.Address})
+			found.ControlPlanes = append(found.ControlPlanes, kube.ControlPlane{Name: node.Name, Address: node.Address})
 		}
 	}
-	return hints
+	return found
 }

@@ -98,7 +98,7 @@ func TestFailover(t *testing.T) {
 		instances[1].Node != "dead" || instances[1].Err == nil || instances[1].EverAnswered {
 		t.Fatalf("want one ready instance and one that was dead before start-up, got %+v", instances)
 	}
-	s.Hint(kube.Hints{ClusterEndpoint: vip.From.String()})
+	s.SetLocations(kube.Locations{ClusterEndpoint: vip.From.String()})
 	check(t, s.Settled(t.Context()))
 	if endpoint := s.Snapshot().APIServers.Data.Endpoint; endpoint == nil || !endpoint.Ready {
 		t.Fatalf("want a ready endpoint, got %+v", endpoint)

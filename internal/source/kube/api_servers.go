@@ -16,8 +16,8 @@ import (
 
 var endpointSlices = client.NewResource[discoveryv1.EndpointSlice](discoveryv1.GroupName, "endpointslices")
 
-// Hints are what Talos knows of the way to Kubernetes.
-type Hints struct {
+// Locations are what Talos knows of the way to Kubernetes.
+type Locations struct {
 	// ClusterEndpoint is the VIP or load balancer, as host:port. It yields to
 	// Options.ClusterEndpoint, and overrides kubeadm's record.
 	ClusterEndpoint string
@@ -31,8 +31,8 @@ type ControlPlane struct {
 	Name, Address string
 }
 
-// Hint replaces the hints.
-func (s *Source) Hint(hints Hints) { s.hints.Store(&hints) }
+// SetLocations replaces what was last set.
+func (s *Source) SetLocations(locations Locations) { s.locations.Store(&locations) }
 
 // readAPIServers adds what tells each server's node, and the cluster's endpoint.
 func readAPIServers(in *input) {
@@ -82,9 +82,9 @@ func (s *Source) locateServers() bool {
 	settled := !slices.ContainsFunc(s.inputs, func(in *input) bool {
 		return slices.Contains([]state.Input{state.APIServers, state.Nodes, state.MirrorPods, state.Kubeadm}, in.name) && !store.Settled(in.feeds...)
 	})
-	hints, endpoint := s.hints.Load(), ""
+	locations, endpoint := s.locations.Load(), ""
 	if slices.Contains(s.options.Inputs, state.APIServers) {
-		endpoint = cmp.Or(s.options.ClusterEndpoint, hints.ClusterEndpoint)
+		endpoint = cmp.Or(s.options.ClusterEndpoint, locations.ClusterEndpoint)
 		for _, kubeadm := range s.kubeadm.Rows() {
 			endpoint = cmp.Or(endpoint, kubeadm.ControlPlaneEndpoint)
 		}
@@ -96,7 +96,7 @@ func (s *Source) locateServers() bool {
 	for _, endpoints := range s.advertised.Rows() {
 		cluster.Advertised, cluster.Port = endpoints.hosts, endpoints.port
 	}
-	for _, machine := range hints.ControlPlanes {
+	for _, machine := range locations.ControlPlanes {
 		cluster.Machines = append(cluster.Machines, &state.KubeNode{Name: machine.Name, Addresses: []string{machine.Address}})
 	}
 	return s.router.Learn(endpoint, cluster)

@@ -49,7 +49,7 @@ type input struct {
 // plan sets up the inputs. With no router, the result only tells their permissions.
 func plan(options Options, router *route.Router) *Source {
 	s := &Source{options: options, router: router, readers: readers}
-	s.hints.Store(&Hints{})
+	s.locations.Store(&Locations{})
 	for _, name := range options.Inputs {
 		s.need(name)
 	}

@@ -42,7 +42,7 @@ type Source struct {
 
 	advertised     store.Table[apiEndpoints]
 	advertisedFeed *store.Feed
-	hints          atomic.Pointer[Hints]
+	locations      atomic.Pointer[Locations]
 	podLogs        podLogs
 }
 
