@@ -177,6 +177,17 @@ func TestSandboxesOfOneWorkload(t *testing.T) {
 	}})
 }
 
+func TestAWorkloadsFaultIsOneWarningThatNamesIt(t *testing.T) {
+	tellAlerts(t, []alertStory{{
+		name: "on every node", lasts: 5 * minute, fires: []firing{after(105*second, "SandboxFailing")}, says: "DaemonSet/shop/scanner",
+		changes: []change{always(func(s *scene) {
+			for _, n := range s.kube.Nodes.Data {
+				s.stick(n.Name, &state.SandboxFailure{Cause: cause.RuntimeHandlerMissing}).Owner = state.Owner{Kind: "DaemonSet", Name: "scanner"}
+			}
+		})},
+	}})
+}
+
 func TestWhichPodsAndNodesCount(t *testing.T) {
 	workers := func(w *world) { w.stick("w1", noSubnetEnv); w.stick("w2", noSubnetEnv) }
 	const w1, w2 = " sandbox_failing flannel_subnet_env_missing w1 flannel", " sandbox_failing flannel_subnet_env_missing w2 flannel"

@@ -8,17 +8,29 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
+const kubeadmQuota = 2 << 30
+
+func (w *world) sizeKubeadmEtcd(size int64) *state.APIServerMetrics {
+	w.becomeKubeadm()
+	w.addMirror("cp1", "etcd", &corev1.Pod{ObjectMeta: systemObject("etcd-cp1")})
+	w.kube.MirrorPods.Data[len(w.kube.MirrorPods.Data)-1].EtcdQuotaBytes = kubeadmQuota
+	server := w.kube.APIServerCounts.Data[0]
+	server.EtcdSizeBytes, server.EtcdWrites = size, state.Activity{Recent: 1000}
+	return server
+}
+
+func TestKubeadmEtcdAlerts(t *testing.T) {
+	sized := func(size int64) []change { return []change{always(func(s *scene) { s.sizeKubeadmEtcd(size) })} }
+	tellAlerts(t, []alertStory{
+		{name: "full", lasts: 3 * minute, changes: sized(kubeadmQuota), fires: []firing{after(minute, "KubeadmEtcdFull")}, says: "Next: kubectl"},
+		{name: "nearly full", lasts: 11 * minute, changes: sized(kubeadmQuota - 100<<20), fires: []firing{after(10*minute, "KubeadmEtcdSpaceLow")}},
+	})
+}
+
 func TestKubeadmEtcd(t *testing.T) {
-	const quota = 2 << 30
+	const quota = kubeadmQuota
 	sized := func(size int64, change func(*state.APIServerMetrics)) func(*world) {
-		return func(w *world) {
-			w.becomeKubeadm()
-			w.addMirror("cp1", "etcd", &corev1.Pod{ObjectMeta: systemObject("etcd-cp1")})
-			w.kube.MirrorPods.Data[len(w.kube.MirrorPods.Data)-1].EtcdQuotaBytes = quota
-			server := w.kube.APIServerCounts.Data[0]
-			server.EtcdSizeBytes, server.EtcdWrites = size, state.Activity{Recent: 1000}
-			change(server)
-		}
+		return func(w *world) { change(w.sizeKubeadmEtcd(size)) }
 	}
 	writing := func(*state.APIServerMetrics) {}
 	refusing := func(s *state.APIServerMetrics) {

@@ -30,6 +30,7 @@ var alarmCheck = &check.Check{
 		Description: "etcd has raised {alarm}, so nothing in the cluster can change.",
 		Labels:      []check.Label{{Name: "alarm", Value: alarmName}},
 		Next:        "talosctl -n {address} etcd status",
+		When:        inService,
 		For:         time.Minute,
 		Mutes:       check.EtcdOutage,
 		Judged:      answers,

@@ -26,19 +26,28 @@ var kubeadmCheck = &check.Check{
 		Name:     "TalosKubeadmEtcdFull",
 		Severity: finding.Critical,
 		Summary:  "etcd has reached its quota and refuses writes.",
-		Problems: []*check.Problem{EtcdAlarm},
+		Problems: []*check.Problem{kubeadmFull},
+		When:     inStaticPod,
 		For:      time.Minute,
+		Mutes:    check.EtcdOutage,
 		Next:     "kubectl -n kube-system logs -l component=etcd --tail 20 --prefix",
-		Guide:    kubeadmGuide("An etcd that runs as a static pod is at its quota, or near it while most writes fail.", cause.EtcdNoSpace),
+		Guide:    check.Guide{Meaning: "An etcd that runs as a static pod is at its quota, or near it while most writes fail.", Names: podName, Fix: "Follow the steps above, and disarm the alarm last."},
 	}, {
 		Name:     "TalosKubeadmEtcdSpaceLow",
-		Problems: []*check.Problem{EtcdSpaceLow},
+		Problems: []*check.Problem{kubeadmSpaceLow},
+		When:     inStaticPod,
 		For:      10 * time.Minute,
+		MutedBy:  check.EtcdOutage,
 		Next:     countStoredObjects.Run,
-		Guide:    kubeadmGuide("An etcd that runs as a static pod has used most of its quota.", finding.Unknown),
+		Guide:    check.Guide{Meaning: "An etcd that runs as a static pod has used most of its quota.", Names: podName, Fix: "Follow the steps above before the quota is reached."},
 	}},
 	Judge: judgeKubeadm,
 }
+
+// inStaticPod tells this check's findings from those of Talos's etcd, whose alerts have other commands.
+func inStaticPod(_ *state.Cluster, f *finding.Finding) bool { return f.Target.Namespace != "" }
+
+func inService(c *state.Cluster, f *finding.Finding) bool { return !inStaticPod(c, f) }
 
 var (
 	storageSize  = metric.Gauge("apiserver_etcd_size_bytes", "Size of etcd's database file as the instance sees it, where etcd is a static pod.", apiServerLabels...)
@@ -58,14 +67,16 @@ var (
 		{Say: "For more room, set --quota-backend-bytes, to 8589934592 at most, in /etc/kubernetes/manifests/etcd.yaml on one control-plane node at a time."},
 		{Say: "Put it under etcd.local.extraArgs in the kubeadm-config ConfigMap too, or the next upgrade drops it."},
 	}
-	etcdctlDisarm = finding.Step{"Disarm the alarm, which outlasts its cause. It returns if any member is still over its quota.", etcdctl + "alarm disarm"}
+	kubeadmSpaceLow = withSteps(EtcdSpaceLow, reclaimSpace)
+	kubeadmFull     = withSteps(EtcdAlarm, append(slices.Clone(reclaimSpace),
+		finding.Step{"Disarm the alarm, which outlasts its cause. It returns if any member is still over its quota.", etcdctl + "alarm disarm"}))
 )
 
-func kubeadmGuide(meaning string, why finding.Cause) check.Guide {
-	return check.Guide{
-		Meaning: meaning, Cause: why, Diagnosis: reclaimSpace[:1], Names: "NAME is one of the etcd pods, such as etcd-cp1.",
-		Fix: "There is no talosctl here. The finding has the etcdctl commands: compact, defragment every member, and disarm any alarm.",
-	}
+const podName = "NAME is one of the etcd pods, such as etcd-cp1."
+
+// withSteps is the same problem, with a fix that needs no talosctl.
+func withSteps(p *check.Problem, steps []finding.Step) *check.Problem {
+	return &check.Problem{ID: p.ID, Title: p.Title, Impact: p.Impact, Steps: steps}
 }
 
 // maxWriteBytes is the most that etcd takes in one request. It refuses the write
@@ -106,14 +117,13 @@ func judgeStorage(c *state.Cluster, r *check.Result, server *state.APIServerMetr
 	if size < quota && float64(size) < float64(quota)*c.Config.Thresholds.EtcdSpaceRatio {
 		return
 	}
-	problem, steps := EtcdSpaceLow, reclaimSpace
-	about := finding.Labels{Node: server.Node, Subject: state.EtcdService}
+	problem, about := kubeadmSpaceLow, finding.Labels{Node: server.Node, Subject: state.EtcdService}
 	if size >= quota || refusing {
-		problem, steps, about.Severity, about.Cause = EtcdAlarm, append(slices.Clone(steps), etcdctlDisarm), finding.Critical, cause.EtcdNoSpace
+		problem, about.Severity, about.Cause = kubeadmFull, finding.Critical, cause.EtcdNoSpace
 	}
 	target := c.Node(member.Node).TargetObject(member.Namespace, member.Pod.Name)
 	f := r.Report(problem, about, target, check.NoStart, fmt.Sprintf("its database is %s; the quota is %s", check.Mebibytes(size), check.Mebibytes(quota)))
-	if f.Fix = target.Script(steps...); counts.Ongoing(failed) {
+	if counts.Ongoing(failed) {
 		f.Evidence = append(f.Evidence, fmt.Sprintf("%d of %d recent writes failed", failed.Recent, max(server.EtcdWrites.Recent, failed.Recent)))
 	}
 }

@@ -23,6 +23,7 @@ var spaceCheck = &check.Check{
 		Summary:     "etcd is close to its quota.",
 		Description: "etcd's database takes most of its quota.",
 		Next:        "talosctl -n {address} etcd status",
+		When:        inService,
 		For:         10 * time.Minute,
 		MutedBy:     check.EtcdOutage,
 		Judged:      answers,
