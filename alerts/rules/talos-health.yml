@@ -74,6 +74,386 @@ groups:
 
       # Prometheus begins a "for" of under ten minutes again when it restarts, and Alertmanager would
       # resolve the alert meanwhile. So all but a minute of such a wait is in the expression.
+      - alert: TalosDiskFailing
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosDiskFailing"})
+        for: 1m
+        labels:
+          collector: kernel
+          severity: warning
+        annotations:
+          description: |-
+            A disk is failing{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosDiskFailing', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosDiskFailing.md
+          summary: A disk is failing.
+      - alert: TalosFilesystemDamaged
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosFilesystemDamaged"} <= time() - 60)
+        for: 1m
+        labels:
+          collector: kernel
+          severity: warning
+        annotations:
+          description: |-
+            A filesystem is corrupt, shut down or read-only{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosFilesystemDamaged', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosFilesystemDamaged.md
+          summary: A filesystem is corrupt, shut down or read-only.
+      - alert: TalosStorageStalled
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosStorageStalled"})
+        for: 10m
+        labels:
+          collector: kernel
+          severity: warning
+        annotations:
+          description: |-
+            A node's network storage is stalled{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosStorageStalled', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosStorageStalled.md
+          summary: A node's network storage is stalled.
+      - alert: TalosOutOfMemory
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosOutOfMemory"} <= time() - 240)
+        for: 1m
+        labels:
+          collector: kernel
+          severity: warning
+        annotations:
+          description: |-
+            Processes are being killed for lack of memory{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosOutOfMemory', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosOutOfMemory.md
+          summary: Processes are being killed for lack of memory.
+      - alert: TalosPacketsDropped
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosPacketsDropped"} <= time() - 240)
+        for: 1m
+        labels:
+          collector: kernel
+          severity: warning
+        annotations:
+          description: |-
+            A node's kernel is dropping traffic{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosPacketsDropped', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosPacketsDropped.md
+          summary: A node's kernel is dropping traffic.
+      - alert: TalosKernelFault
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosKernelFault"} <= time() - 240)
+        for: 1m
+        labels:
+          collector: kernel
+          severity: warning
+        annotations:
+          description: |-
+            A node's kernel reports a bug or a hardware error{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosKernelFault', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosKernelFault.md
+          summary: A node's kernel reports a bug or a hardware error.
+      - alert: TalosVolumeNotReady
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosVolumeNotReady"})
+        for: 10m
+        labels:
+          collector: volume
+          severity: warning
+        annotations:
+          description: |-
+            A volume of a node is not usable{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosVolumeNotReady', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosVolumeNotReady.md
+          summary: A volume of a node is not usable.
+      - alert: TalosVolumeFull
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosVolumeFull"})
+        for: 15m
+        labels:
+          collector: volume
+          severity: warning
+        annotations:
+          description: |-
+            A volume of a node is nearly full{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosVolumeFull', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosVolumeFull.md
+          summary: A volume of a node is nearly full.
+      - alert: TalosLinkDown
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosLinkDown"})
+        for: 10m
+        labels:
+          collector: network
+          severity: warning
+        annotations:
+          description: |-
+            A network link that a node uses is down{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosLinkDown', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosLinkDown.md
+          summary: A network link that a node uses is down.
+      - alert: TalosNodeIPWrong
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosNodeIPWrong"})
+        for: 10m
+        labels:
+          collector: network
+          severity: warning
+        annotations:
+          description: |-
+            A node has the wrong node IP, or none{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosNodeIPWrong', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNodeIPWrong.md
+          summary: A node has the wrong node IP, or none.
+      - alert: TalosEtcdAddressWrong
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosEtcdAddressWrong"})
+        for: 10m
+        labels:
+          collector: network
+          severity: warning
+        annotations:
+          description: |-
+            An etcd member advertises an address that its node lacks{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosEtcdAddressWrong', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdAddressWrong.md
+          summary: An etcd member advertises an address that its node lacks.
+      - alert: TalosVIPNotHeld
+        expr: group by (cluster) (talos_health:alert{alertname="TalosVIPNotHeld"} <= time() - 120)
+        for: 1m
+        labels:
+          collector: network
+          severity: critical
+        annotations:
+          description: |-
+            No node holds the address of the cluster's endpoint.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosVIPNotHeld', cluster=%q}[1h]))" $labels.cluster | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosVIPNotHeld.md
+          summary: No node holds the address of the cluster's endpoint.
+      - alert: TalosVIPHeldTwice
+        expr: group by (cluster) (talos_health:alert{alertname="TalosVIPHeldTwice"} <= time() - 240)
+        for: 1m
+        labels:
+          collector: network
+          severity: warning
+        annotations:
+          description: |-
+            Several nodes hold the VIP.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosVIPHeldTwice', cluster=%q}[1h]))" $labels.cluster | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosVIPHeldTwice.md
+          summary: Several nodes hold the VIP.
+      - alert: TalosKubeSpanPeerDown
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosKubeSpanPeerDown"})
+        for: 10m
+        labels:
+          collector: network
+          severity: warning
+        annotations:
+          description: |-
+            A node has no KubeSpan tunnel to some of the others{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosKubeSpanPeerDown', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosKubeSpanPeerDown.md
+          summary: A node has no KubeSpan tunnel to some of the others.
+      - alert: TalosKubePrismUnhealthy
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosKubePrismUnhealthy"} <= time() - 240)
+        for: 1m
+        labels:
+          collector: network
+          severity: warning
+        annotations:
+          description: |-
+            A node reaches no API server{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosKubePrismUnhealthy', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosKubePrismUnhealthy.md
+          summary: A node reaches no API server.
+      - alert: TalosDNSFailing
+        expr: group by (cluster) (talos_health:alert{alertname="TalosDNSFailing"})
+        for: 10m
+        labels:
+          collector: network
+          severity: warning
+        annotations:
+          description: |-
+            A node's DNS servers do not answer.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosDNSFailing', cluster=%q}[1h]))" $labels.cluster | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosDNSFailing.md
+          summary: A node's DNS servers do not answer.
+      - alert: TalosNTPFailing
+        expr: group by (cluster) (talos_health:alert{alertname="TalosNTPFailing"})
+        for: 1h
+        labels:
+          collector: network
+          severity: warning
+        annotations:
+          description: |-
+            A node has lost its time server.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosNTPFailing', cluster=%q}[1h]))" $labels.cluster | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNTPFailing.md
+          summary: A node has lost its time server.
+      - alert: TalosClockDrifting
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosClockDrifting"})
+        for: 1h
+        labels:
+          collector: network
+          severity: warning
+        annotations:
+          description: |-
+            A node's clock is off its time server's{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosClockDrifting', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosClockDrifting.md
+          summary: A node's clock is off its time server's.
+      - alert: TalosDiscoveryFailing
+        expr: group by (cluster) (talos_health:alert{alertname="TalosDiscoveryFailing"})
+        for: 20m
+        labels:
+          collector: network
+          severity: warning
+        annotations:
+          description: |-
+            A node cannot reach the discovery service.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosDiscoveryFailing', cluster=%q}[1h]))" $labels.cluster | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosDiscoveryFailing.md
+          summary: A node cannot reach the discovery service.
       - alert: TalosEtcdQuorumLost
         expr: group by (cluster) (talos_health:alert{alertname="TalosEtcdQuorumLost"} <= time() - 30)
         for: 1m
@@ -253,6 +633,46 @@ groups:
             Next: {{ .Labels.next }}
             {{- end }}
           runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdSpaceLow.md
+          summary: etcd is close to its quota.
+      - alert: TalosKubeadmEtcdFull
+        expr: group by (cluster) (talos_health:alert{alertname="TalosKubeadmEtcdFull"})
+        for: 1m
+        labels:
+          collector: apiserver
+          severity: critical
+        annotations:
+          description: |-
+            etcd has reached its quota and refuses writes.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosKubeadmEtcdFull', cluster=%q}[1h]))" $labels.cluster | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosKubeadmEtcdFull.md
+          summary: etcd has reached its quota and refuses writes.
+      - alert: TalosKubeadmEtcdSpaceLow
+        expr: group by (cluster) (talos_health:alert{alertname="TalosKubeadmEtcdSpaceLow"})
+        for: 10m
+        labels:
+          collector: apiserver
+          severity: warning
+        annotations:
+          description: |-
+            etcd is close to its quota.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosKubeadmEtcdSpaceLow', cluster=%q}[1h]))" $labels.cluster | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosKubeadmEtcdSpaceLow.md
           summary: etcd is close to its quota.
       - alert: TalosEtcdWritesFailing
         expr: group by (cluster) (talos_health:alert{alertname="TalosEtcdWritesFailing"} <= time() - 240)
@@ -734,6 +1154,26 @@ groups:
             {{- end }}
           runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosKubeletCSRPending.md
           summary: A kubelet's serving certificate is not approved.
+      - alert: TalosMachineStuck
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosMachineStuck"})
+        for: 15m
+        labels:
+          collector: machine
+          severity: warning
+        annotations:
+          description: |-
+            A machine is stuck booting, upgrading or shutting down{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosMachineStuck', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosMachineStuck.md
+          summary: A machine is stuck booting, upgrading or shutting down.
       - alert: TalosNodeMaintenanceStuck
         expr: group by (cluster, node) (talos_health:alert{alertname="TalosNodeMaintenanceStuck"})
         for: 1m

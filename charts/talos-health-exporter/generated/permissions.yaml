@@ -7,6 +7,9 @@ collectors:
 - etcd
 - node
 - machine
+- kernel
+- volume
+- network
 - controller
 - addon
 - apiserver
@@ -36,6 +39,9 @@ permissions:
   - etcd
   - node
   - machine
+  - kernel
+  - volume
+  - network
   - controller
   - addon
   - apiserver
@@ -147,6 +153,9 @@ permissions:
   - etcd
   - node
   - machine
+  - kernel
+  - volume
+  - network
   - controller
   - addon
   - apiserver
@@ -203,6 +212,9 @@ permissions:
   - etcd
   - node
   - machine
+  - kernel
+  - volume
+  - network
   - controller
   - addon
   - apiserver

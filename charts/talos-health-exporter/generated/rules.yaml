@@ -51,6 +51,386 @@ groups:
         - record: talos_health:mute
           expr: |
             min by (__CLUSTER_LABEL__, node, reason) (label_replace(talos_health_mute, "node", "$1", "object_node", "(.*)"))
+        - alert: TalosDiskFailing
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosDiskFailing"})
+          for: 1m
+          labels:
+            collector: kernel
+            severity: warning
+          annotations:
+            description: |-
+                A disk is failing{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosDiskFailing', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosDiskFailing.md
+            summary: A disk is failing.
+        - alert: TalosFilesystemDamaged
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosFilesystemDamaged"} <= time() - 60)
+          for: 1m
+          labels:
+            collector: kernel
+            severity: warning
+          annotations:
+            description: |-
+                A filesystem is corrupt, shut down or read-only{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosFilesystemDamaged', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosFilesystemDamaged.md
+            summary: A filesystem is corrupt, shut down or read-only.
+        - alert: TalosStorageStalled
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosStorageStalled"})
+          for: 10m
+          labels:
+            collector: kernel
+            severity: warning
+          annotations:
+            description: |-
+                A node's network storage is stalled{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosStorageStalled', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosStorageStalled.md
+            summary: A node's network storage is stalled.
+        - alert: TalosOutOfMemory
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosOutOfMemory"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: kernel
+            severity: warning
+          annotations:
+            description: |-
+                Processes are being killed for lack of memory{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosOutOfMemory', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosOutOfMemory.md
+            summary: Processes are being killed for lack of memory.
+        - alert: TalosPacketsDropped
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosPacketsDropped"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: kernel
+            severity: warning
+          annotations:
+            description: |-
+                A node's kernel is dropping traffic{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosPacketsDropped', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosPacketsDropped.md
+            summary: A node's kernel is dropping traffic.
+        - alert: TalosKernelFault
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosKernelFault"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: kernel
+            severity: warning
+          annotations:
+            description: |-
+                A node's kernel reports a bug or a hardware error{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosKernelFault', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosKernelFault.md
+            summary: A node's kernel reports a bug or a hardware error.
+        - alert: TalosVolumeNotReady
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosVolumeNotReady"})
+          for: 10m
+          labels:
+            collector: volume
+            severity: warning
+          annotations:
+            description: |-
+                A volume of a node is not usable{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosVolumeNotReady', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosVolumeNotReady.md
+            summary: A volume of a node is not usable.
+        - alert: TalosVolumeFull
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosVolumeFull"})
+          for: 15m
+          labels:
+            collector: volume
+            severity: warning
+          annotations:
+            description: |-
+                A volume of a node is nearly full{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosVolumeFull', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosVolumeFull.md
+            summary: A volume of a node is nearly full.
+        - alert: TalosLinkDown
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosLinkDown"})
+          for: 10m
+          labels:
+            collector: network
+            severity: warning
+          annotations:
+            description: |-
+                A network link that a node uses is down{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosLinkDown', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosLinkDown.md
+            summary: A network link that a node uses is down.
+        - alert: TalosNodeIPWrong
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosNodeIPWrong"})
+          for: 10m
+          labels:
+            collector: network
+            severity: warning
+          annotations:
+            description: |-
+                A node has the wrong node IP, or none{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosNodeIPWrong', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNodeIPWrong.md
+            summary: A node has the wrong node IP, or none.
+        - alert: TalosEtcdAddressWrong
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosEtcdAddressWrong"})
+          for: 10m
+          labels:
+            collector: network
+            severity: warning
+          annotations:
+            description: |-
+                An etcd member advertises an address that its node lacks{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosEtcdAddressWrong', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdAddressWrong.md
+            summary: An etcd member advertises an address that its node lacks.
+        - alert: TalosVIPNotHeld
+          expr: group by (__CLUSTER_LABEL__) (talos_health:alert{alertname="TalosVIPNotHeld"} <= time() - 120)
+          for: 1m
+          labels:
+            collector: network
+            severity: critical
+          annotations:
+            description: |-
+                No node holds the address of the cluster's endpoint.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosVIPNotHeld', __CLUSTER_LABEL__=%q}[1h]))" $labels.__CLUSTER_LABEL__ | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosVIPNotHeld.md
+            summary: No node holds the address of the cluster's endpoint.
+        - alert: TalosVIPHeldTwice
+          expr: group by (__CLUSTER_LABEL__) (talos_health:alert{alertname="TalosVIPHeldTwice"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: network
+            severity: warning
+          annotations:
+            description: |-
+                Several nodes hold the VIP.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosVIPHeldTwice', __CLUSTER_LABEL__=%q}[1h]))" $labels.__CLUSTER_LABEL__ | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosVIPHeldTwice.md
+            summary: Several nodes hold the VIP.
+        - alert: TalosKubeSpanPeerDown
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosKubeSpanPeerDown"})
+          for: 10m
+          labels:
+            collector: network
+            severity: warning
+          annotations:
+            description: |-
+                A node has no KubeSpan tunnel to some of the others{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosKubeSpanPeerDown', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosKubeSpanPeerDown.md
+            summary: A node has no KubeSpan tunnel to some of the others.
+        - alert: TalosKubePrismUnhealthy
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosKubePrismUnhealthy"} <= time() - 240)
+          for: 1m
+          labels:
+            collector: network
+            severity: warning
+          annotations:
+            description: |-
+                A node reaches no API server{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosKubePrismUnhealthy', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosKubePrismUnhealthy.md
+            summary: A node reaches no API server.
+        - alert: TalosDNSFailing
+          expr: group by (__CLUSTER_LABEL__) (talos_health:alert{alertname="TalosDNSFailing"})
+          for: 10m
+          labels:
+            collector: network
+            severity: warning
+          annotations:
+            description: |-
+                A node's DNS servers do not answer.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosDNSFailing', __CLUSTER_LABEL__=%q}[1h]))" $labels.__CLUSTER_LABEL__ | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosDNSFailing.md
+            summary: A node's DNS servers do not answer.
+        - alert: TalosNTPFailing
+          expr: group by (__CLUSTER_LABEL__) (talos_health:alert{alertname="TalosNTPFailing"})
+          for: 1h
+          labels:
+            collector: network
+            severity: warning
+          annotations:
+            description: |-
+                A node has lost its time server.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosNTPFailing', __CLUSTER_LABEL__=%q}[1h]))" $labels.__CLUSTER_LABEL__ | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNTPFailing.md
+            summary: A node has lost its time server.
+        - alert: TalosClockDrifting
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosClockDrifting"})
+          for: 1h
+          labels:
+            collector: network
+            severity: warning
+          annotations:
+            description: |-
+                A node's clock is off its time server's{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosClockDrifting', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosClockDrifting.md
+            summary: A node's clock is off its time server's.
+        - alert: TalosDiscoveryFailing
+          expr: group by (__CLUSTER_LABEL__) (talos_health:alert{alertname="TalosDiscoveryFailing"})
+          for: 20m
+          labels:
+            collector: network
+            severity: warning
+          annotations:
+            description: |-
+                A node cannot reach the discovery service.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosDiscoveryFailing', __CLUSTER_LABEL__=%q}[1h]))" $labels.__CLUSTER_LABEL__ | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosDiscoveryFailing.md
+            summary: A node cannot reach the discovery service.
         - alert: TalosEtcdQuorumLost
           expr: group by (__CLUSTER_LABEL__) (talos_health:alert{alertname="TalosEtcdQuorumLost"} <= time() - 30)
           for: 1m
@@ -230,6 +610,46 @@ groups:
                 Next: {{ .Labels.next }}
                 {{- end }}
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdSpaceLow.md
+            summary: etcd is close to its quota.
+        - alert: TalosKubeadmEtcdFull
+          expr: group by (__CLUSTER_LABEL__) (talos_health:alert{alertname="TalosKubeadmEtcdFull"})
+          for: 1m
+          labels:
+            collector: apiserver
+            severity: critical
+          annotations:
+            description: |-
+                etcd has reached its quota and refuses writes.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosKubeadmEtcdFull', __CLUSTER_LABEL__=%q}[1h]))" $labels.__CLUSTER_LABEL__ | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosKubeadmEtcdFull.md
+            summary: etcd has reached its quota and refuses writes.
+        - alert: TalosKubeadmEtcdSpaceLow
+          expr: group by (__CLUSTER_LABEL__) (talos_health:alert{alertname="TalosKubeadmEtcdSpaceLow"})
+          for: 10m
+          labels:
+            collector: apiserver
+            severity: warning
+          annotations:
+            description: |-
+                etcd is close to its quota.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosKubeadmEtcdSpaceLow', __CLUSTER_LABEL__=%q}[1h]))" $labels.__CLUSTER_LABEL__ | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosKubeadmEtcdSpaceLow.md
             summary: etcd is close to its quota.
         - alert: TalosEtcdWritesFailing
           expr: group by (__CLUSTER_LABEL__) (talos_health:alert{alertname="TalosEtcdWritesFailing"} <= time() - 240)
@@ -711,6 +1131,26 @@ groups:
                 {{- end }}
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosKubeletCSRPending.md
             summary: A kubelet's serving certificate is not approved.
+        - alert: TalosMachineStuck
+          expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosMachineStuck"})
+          for: 15m
+          labels:
+            collector: machine
+            severity: warning
+          annotations:
+            description: |-
+                A machine is stuck booting, upgrading or shutting down{{ with $labels.node }}: {{ . }}{{ end }}.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosMachineStuck', __CLUSTER_LABEL__=%q, node=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.node | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosMachineStuck.md
+            summary: A machine is stuck booting, upgrading or shutting down.
         - alert: TalosNodeMaintenanceStuck
           expr: group by (__CLUSTER_LABEL__, node) (talos_health:alert{alertname="TalosNodeMaintenanceStuck"})
           for: 1m
