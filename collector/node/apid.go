@@ -99,9 +99,6 @@ var APIDDown = &check.Problem{
 }
 
 func judgeAPID(c *state.Cluster, r *check.Result) {
-	if c.Talos == nil {
-		return
-	}
 	for _, endpoint := range c.Talos.Endpoints {
 		r.SetBool(talosEndpointUp, endpoint.Err == nil, endpoint.Address)
 	}

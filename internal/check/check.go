@@ -17,7 +17,7 @@ type Check struct {
 	// Needs are the inputs without which it does not run.
 	Needs []state.Input
 	// Wants are inputs without which it runs, and judges less. Their failure
-	// makes it blind too, and their source need not be configured.
+	// makes it blind too. With no Needs, it runs if the source of any is configured.
 	Wants []state.Input
 	// Uses only sharpen a verdict. They are read if another check asks for them.
 	Uses []state.Input

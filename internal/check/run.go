@@ -27,9 +27,13 @@ func (c *Check) Run(cluster *state.Cluster) (r *Result) {
 		r.Duration = time.Since(began)
 	}(time.Now())
 
-	if i := slices.IndexFunc(c.Needs, func(input state.Input) bool { return !cluster.Has(input) }); i >= 0 {
+	required := c.Needs
+	if len(required) == 0 && !slices.ContainsFunc(c.Wants, cluster.Has) {
+		required = c.Wants
+	}
+	if i := slices.IndexFunc(required, func(input state.Input) bool { return !cluster.Has(input) }); i >= 0 {
 		reason := NoKubernetes
-		if c.Needs[i].FromTalos() {
+		if required[i].FromTalos() {
 			reason = NoTalos
 		}
 		r.Skipped = true

@@ -49,7 +49,8 @@ func TestInputsDecideWhetherACheckRuns(t *testing.T) {
 		"needs what is unavailable":    {Check{Needs: inputs{state.RBAC}}, false, false, "[{  Kubernetes (rbac): a bundle has none true}]"},
 		"needs what is not configured": {Check{Needs: inputs{state.Leases, state.Services}}, false, false, "[{  no talosconfig is configured true}]"},
 		"wants what is unread":         {Check{Wants: inputs{state.Leases}}, true, true, "[{  Kubernetes (leases): not read yet false}]"},
-		"wants what is not configured": {Check{Wants: inputs{state.Services}}, true, false, "[]"},
+		"wants what is not configured": {Check{Wants: inputs{state.Nodes, state.Services}}, true, false, "[]"},
+		"wants only that":              {Check{Wants: inputs{state.Services}}, false, false, "[{  no talosconfig is configured true}]"},
 		"uses what is unread":          {Check{Uses: inputs{state.Leases}}, true, false, "[]"},
 	} {
 		ran := false
