@@ -200,3 +200,22 @@ func TestCheckWithQuorumAlreadyLost(t *testing.T) {
 		must(t, n.PowerOn(t.Context()))
 	}
 }
+
+// TestCheckWaitsForTheLogsThatItAsksFor gives a process that knows nothing one look.
+func TestCheckWaitsForTheLogsThatItAsksFor(t *testing.T) {
+	l := borrow(t)
+	faults := []scenario.Scenario{scenario.KubeletImage, scenario.SchedulerBadFlag}
+	for _, s := range faults {
+		l.do(t, s.Inject)
+	}
+	text := check(t, l.Exporter, 1).Stdout
+	for _, line := range []string{"kubelet:v1.99.0: not found", "unknown flag: --policy-file"} {
+		if !strings.Contains(strings.Join(strings.Fields(text), " "), line) {
+			t.Errorf("nothing says %q:\n%s", line, text)
+		}
+	}
+	t.Log(text)
+	for _, s := range faults {
+		l.do(t, s.Fix)
+	}
+}
