@@ -162,7 +162,7 @@ func TestMembership(t *testing.T) {
 			w.eachControlPlane(func(n *state.TalosNode) { n.Etcd.Members.Data = n.Etcd.Members.Data[:2] })
 			w.machine("cp3").Etcd.Members.Data = []state.EtcdMember{{ID: 3, Hostname: "cp3"}}
 		},
-		findings: []string{"warning etcd_members_differ unknown etcd"},
+		findings: []string{"warning etcd_members_differ etcd_cluster_id_mismatch etcd"},
 		series:   series{"etcd_members_consistent{}": 0, "check_passing{etcd_members_consistent}": 0},
 	}, {
 		name: "a renamed node takes its member along",

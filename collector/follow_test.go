@@ -129,6 +129,34 @@ func TestServicesAreFollowed(t *testing.T) {
 		},
 		findings: []string{"warning service_unhealthy device_missing w1 ext-agent"},
 	}, {
+		name: "an extension's one error, with no level",
+		change: func(w *world) {
+			const event = "Failed running service: exit code 1"
+			w.setService("w1", state.Service{ID: "ext-vpn", State: "Failed", LastEvent: event, LastExit: event})
+			w.log("w1", state.ServiceLog("ext-vpn"), "login failed for this machine", "bye")
+		},
+		findings: []string{"warning service_unhealthy other w1 ext-vpn"}, says: []string{"login failed"},
+	}, {
+		name: "the runtime takes the kubelet with it",
+		change: func(w *world) {
+			w.crashService("w1", "cri", "containerd: failed to load TOML: /etc/cri/conf.d/cri.toml: (9, 1): unterminated table")
+			w.crashService("w1", "kubelet", kubeletError(time.Second, "command failed", "failed to run Kubelet: validate service connection: validate CRI v1 runtime API for endpoint"))
+		},
+		findings: []string{"warning service_unhealthy config_invalid w1 cri", "warning service_unhealthy runtime_down w1 kubelet"},
+		links:    []string{"service_unhealthy w1 < service_unhealthy w1"},
+	}, {
+		name: "a controller keeps the kubelet from ever starting, among those that fail in any boot",
+		change: func(w *world) {
+			w.machine("w1").Machine.Data = state.Machine{Stage: "booting", StageSince: ago(10 * time.Minute), Booted: ago(10 * time.Minute)}
+			w.setService("w1", state.Service{ID: "kubelet", State: "Initialized"})
+			w.failController("w1", "k8s.KubeletSpecController", "other", ago(9*time.Minute), ago(time.Second))
+			w.failController("w1", "k8s.NodeApplyController", "other", ago(9*time.Minute), ago(time.Second))
+		},
+		findings: []string{
+			"warning controller_failing other w1 k8s.KubeletSpecController", "warning service_unhealthy not_running w1 kubelet", "warning node_in_maintenance booting w1",
+		},
+		links: []string{"service_unhealthy w1 < controller_failing w1"},
+	}, {
 		name: "a wait that every start has",
 		change: func(w *world) {
 			w.setService("w1", state.Service{ID: "kubelet", State: "Waiting", LastEvent: "Waiting for time sync, network", EventAt: ago(2 * time.Second)})
@@ -168,6 +196,21 @@ func TestKubeletsThatDoNotGetThroughAreFollowed(t *testing.T) {
 			w.log("w2", state.KubeletLog, refused(9*time.Second), refused(5*time.Second))
 		},
 		findings: []string{"warning node_unregistered unknown w2 w2"},
+	}, {
+		name: "or all that a busy log still holds of one that has run for long",
+		change: func(w *world) {
+			unregister(w)
+			w.service("w2", "kubelet").Started = ago(time.Hour)
+			w.log("w2", state.KubeletLog, refused(40*time.Second), refused(8*time.Second))
+		},
+		findings: []string{"warning node_unregistered bootstrap_token_refused w2 w2"},
+	}, {
+		name: "with Talos alone",
+		change: func(w *world) {
+			w.kube, w.machine("w2").Machine.Data.Unmet = nil, []state.Condition{{Name: "nodeReady"}}
+			w.log("w2", state.KubeletLog, forMinutes(refused)...)
+		},
+		findings: []string{"warning machine_not_ready bootstrap_token_refused w2 nodeReady"},
 	}, {
 		name: "silent, since the endpoint has a certificate for other names",
 		change: func(w *world) {
@@ -261,6 +304,24 @@ func TestEtcdIsFollowed(t *testing.T) {
 		name: "or could, in the end", change: func(w *world) { joining(w, pulling, waiting) },
 		findings: []string{"warning etcd_node_without_member unknown cp3 etcd"},
 	}, {
+		name:     "a list that is merely behind is no other cluster's",
+		change:   func(w *world) { w.machine("cp1").Etcd.Members.Data = w.machine("cp1").Etcd.Members.Data[:2] },
+		findings: []string{"warning etcd_members_differ unknown etcd"},
+	}, {
+		name: "slow writes, and a member that says why",
+		change: func(w *world) {
+			w.kube.APIServerCounts.Data[0].SlowEtcdWrites = state.Activity{Recent: 9, Intervals: 4}
+			w.log("cp2", state.ServiceLog("etcd"), etcdLine(time.Minute, "warn", "slow fdatasync", ""), etcdLine(time.Second, "warn", "slow fdatasync", ""))
+		},
+		findings: []string{"warning etcd_slow etcd_disk_slow cp1 192.0.2.1:6443"}, says: []string{"etcd on cp2: slow fdatasync"},
+	}, {
+		name: "or has had one slow sync",
+		change: func(w *world) {
+			w.kube.APIServerCounts.Data[0].SlowEtcdWrites = state.Activity{Recent: 9, Intervals: 4}
+			w.log("cp2", state.ServiceLog("etcd"), etcdLine(time.Second, "warn", "slow fdatasync", ""))
+		},
+		findings: []string{"warning etcd_slow unknown cp1 192.0.2.1:6443"},
+	}, {
 		name: "every full member is defragmented, the leader last",
 		change: func(w *world) {
 			w.eachControlPlane(func(n *state.TalosNode) { n.Etcd.Alarms.Data = []state.EtcdAlarm{{MemberID: 1, Name: "NOSPACE"}} })
@@ -341,6 +402,15 @@ func TestStaticPodsAreFollowed(t *testing.T) {
 				`E0301 11:59:59.000000       1 cacher.go:1] cacher (secrets): unexpected ListAndWatch error: unable to transform key "/registry/secrets/a/b": no matching prefix found`))
 		},
 		findings: []string{"warning apiserver_not_ready encryption_key_missing cp2 192.0.2.2:6443"},
+	}, {
+		name: "schedulers that run, and may not take their lease",
+		change: func(w *world) {
+			find(w.kube.Leases.Data, func(l *state.Lease) bool { return l.Name == "kube-scheduler" }).Silence = time.Hour
+			w.log("cp2", state.ContainerLog("kube-system", "kube-scheduler-cp2", "kube-scheduler"), forMinutes(func(age time.Duration) string {
+				return containerLine(age, `E0301 11:59:59.000000       1 leaderelection.go:1] error retrieving resource lock: leases.coordination.k8s.io "kube-scheduler" is forbidden: User "system:kube-scheduler" cannot get resource "leases"`)
+			})...)
+		},
+		findings: []string{"warning lease_not_renewed forbidden kube-system/kube-scheduler"}, says: []string{"cp2: kube-scheduler: error retrieving"},
 	}, {
 		name: "no sandbox, for want of the pause image",
 		change: func(w *world) {
@@ -460,6 +530,15 @@ func TestAddonsAreFollowed(t *testing.T) {
 		},
 		findings: []string{"critical addon_not_ready dns_loop w1 coredns"},
 	}, {
+		name: "CoreDNS waits for Kubernetes, and says why as information",
+		change: func(w *world) {
+			w.pod("coredns-w1").Health = state.PodHealth{Phase: corev1.PodRunning, Container: "coredns", Since: ago(time.Hour)}
+			w.log("w1", state.ContainerLog("kube-system", "coredns-w1", "coredns"), forMinutes(func(age time.Duration) string {
+				return containerLine(age, `[INFO] plugin/kubernetes: reflector.go:1: failed to list *v1.Service: Get "https://10.96.0.1:443/api/v1/services": dial tcp 10.96.0.1:443: i/o timeout`)
+			})...)
+		},
+		findings: []string{"critical addon_not_ready apiserver_unreachable w1 coredns"},
+	}, {
 		name: "CoreDNS is ready, and gets no answers", change: timeouts("a.example.org", "example.net", "b.example.com"),
 		findings: []string{"warning dns_forwarding_failing dns_upstream_unreachable w1 coredns"}, says: []string{"hostLegacyRouting"},
 	}, {
@@ -519,5 +598,21 @@ func TestOnlyTheBadManifestIsBlamed(t *testing.T) {
 		{name: "by kind, namespace and name", change: add("Monitor/default/app dry-run failed (Invalid): spec is required"), findings: []string{bad}},
 		{name: "by kind", change: add(`no matches for kind "Monitor" in version "example.test/v1"`), findings: []string{bad}},
 		{name: "not at all", change: add("invalid yaml"), findings: []string{bad, good}},
+	})
+}
+
+func TestLoadBalancers(t *testing.T) {
+	exclude := func(heeded bool, nodes int) func(*world) {
+		return func(w *world) {
+			w.kube.Workloads.Data = append(w.kube.Workloads.Data, &state.Workload{Addon: state.MetalLB, Kind: "DaemonSet", Namespace: "lb", Name: "speaker", HeedsExclusion: heeded})
+			for _, n := range w.kube.Nodes.Data[:nodes] {
+				n.Labels = map[string]string{corev1.LabelNodeExcludeBalancers: ""}
+			}
+		}
+	}
+	tell(t, []story{
+		{name: "every node is excluded", change: exclude(true, 5), findings: []string{"warning load_balancer_not_announced nodes_excluded metallb"}},
+		{name: "and the speaker does not mind", change: exclude(false, 5)},
+		{name: "only the control planes are", change: exclude(true, 3)},
 	})
 }

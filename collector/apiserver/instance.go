@@ -174,21 +174,11 @@ func judgeAPIServer(c *state.Cluster, r *check.Result, probe state.Probe, severi
 		}
 		run := running.State{Cause: about.Cause}
 		if about.Cause == "" && n != nil {
-			run = followAPIServer(c, r, n)
+			run = running.FollowCorePod(c, r, n, state.KubeAPIServer, probe.Since)
 		}
 		about.Cause = run.Cause
 		r.Report(APIServerNotReady, about, target, probe.Since, describeUnready(probe), run.Logged)
 	}
-}
-
-// followAPIServer reads the log of one that runs. Its pod may well be ready.
-func followAPIServer(c *state.Cluster, r *check.Result, n *state.Node) running.State {
-	for _, pod := range c.StaticPodsOf(n) {
-		if run, _ := running.StaticPod(pod); run.OK && pod.Core() && pod.Name == state.KubeAPIServer {
-			return running.FollowStaticPod(c, r, pod, running.State{})
-		}
-	}
-	return running.State{}
 }
 
 func allReady(instances []state.Probe) bool {

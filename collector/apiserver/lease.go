@@ -8,6 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -82,6 +84,7 @@ var LeaseNotRenewed = &check.Problem{
 		{Cause: leaseUnheld, Meaning: "The lease is absent or was released, and no candidate has taken it."},
 		{Cause: holderSilent, Meaning: "Its holder stopped renewing it, and no other candidate has taken over."},
 	},
+	Family: cause.ContainerMessage, Only: cause.OfCandidates,
 }
 
 var LeaseFlapping = &check.Problem{
@@ -164,19 +167,23 @@ func holdsNoElection(c *state.Cluster, component string) bool {
 func judgeLease(c *state.Cluster, r *check.Result, key state.LeaseKey, lease *state.Lease) {
 	about := finding.Labels{Subject: key.Namespace + "/" + key.Name}
 	target := finding.Target{Namespace: key.Namespace, Name: key.Name}
-	renewed := false
+	var lapse running.State
 	switch {
 	case lease == nil:
-		about.Cause = leaseUnheld
-		r.Report(LeaseNotRenewed, about, target, check.NoStart, "the Lease does not exist")
+		lapse = running.State{Cause: leaseUnheld, Evidence: "the Lease does not exist"}
 	case lease.Holder == "":
-		about.Cause = leaseUnheld
-		r.Report(LeaseNotRenewed, about, target, lease.Renewed, "the Lease has no holder")
+		lapse = running.State{Cause: leaseUnheld, Evidence: "the Lease has no holder", Since: lease.Renewed}
 	case lease.Silence > lease.Duration+leaseGrace:
-		about.Cause = holderSilent
-		r.Report(LeaseNotRenewed, about, target, lease.Renewed, fmt.Sprintf("%s has held it for longer than its %s without renewing", lease.Holder, lease.Duration))
-	default:
-		renewed = true
+		lapse = running.State{Cause: holderSilent, Evidence: fmt.Sprintf("%s has held it for longer than its %s without renewing", lease.Holder, lease.Duration), Since: lease.Renewed}
+	}
+	renewed := lapse.Cause == ""
+	if !renewed {
+		lapsed, target := about, target
+		lapsed.Cause = lapse.Cause
+		if n, why := whyNoCandidate(c, r, key, lapse.Since); n != nil {
+			lapsed.Cause, lapse.Logged, target = why.Cause, n.Name+": "+why.Logged, n.TargetObject(key.Namespace, key.Name)
+		}
+		r.Report(LeaseNotRenewed, lapsed, target, lapse.Since, lapse.Evidence, lapse.Logged)
 	}
 	r.SetBool(leaseRenewed, renewed, key.Namespace, key.Name)
 	if lease == nil {
@@ -189,4 +196,15 @@ func judgeLease(c *state.Cluster, r *check.Result, key state.LeaseKey, lease *st
 		r.Report(LeaseFlapping, finding.Labels{Subject: about.Subject}, target, check.NoStart,
 			fmt.Sprintf("%d changes of leader in %s; now %s", lease.RecentTransitions, state.LeaseWindow, cmp.Or(lease.Holder, "nobody"))).Count = lease.RecentTransitions
 	}
+}
+
+// whyNoCandidate reads the logs of the control-plane pods that run, and could take the lease.
+func whyNoCandidate(c *state.Cluster, r *check.Result, key state.LeaseKey, since time.Time) (teller *state.Node, why running.State) {
+	for _, n := range c.ControlPlanes {
+		run := running.FollowCorePod(c, r, n, key.Name, since)
+		if teller == nil && key.Namespace == metav1.NamespaceSystem && slices.Contains(cause.OfCandidates, run.Cause) {
+			teller, why = n, run
+		}
+	}
+	return teller, why
 }

@@ -47,6 +47,13 @@ var ControllerFailing = &check.Problem{
 	Impact: "Its part of the machine's configuration is not in effect, although the machine may be ready.",
 	Steps:  readFailingController,
 	Family: cause.ControllerMessage,
+	Explains: []check.Link{{
+		Effects: []finding.Problem{"service_unhealthy", "machine_stuck"}, Causes: slices.Concat(check.Symptoms, []finding.Cause{"service_not_up"}),
+		If: func(c *state.Cluster, root, effect *finding.Finding) bool {
+			id := servicesByController[root.Subject]
+			return id != "" && c.Node(root.Node) != nil && heldUp(c.Node(root.Node), root.Subject) == id && (effect.Subject == id || effect.Says(`"`+id+`"`))
+		},
+	}},
 }
 
 const (
@@ -69,11 +76,13 @@ func Ignored(cfg *config.Config) []string {
 func judgeControllers(c *state.Cluster, r *check.Result) {
 	ignored := config.Patterns(Ignored(c.Config))
 	for _, n := range r.Reachable(c.Nodes) {
-		if !r.Settled(c, n) || !r.Readable(n, "controller log", n.Talos.Controllers.Err()) {
+		settled := r.Settled(c, n)
+		if settled && !r.Readable(n, "controller log", n.Talos.Controllers.Err()) {
 			continue
 		}
-		for _, failure := range n.Talos.Controllers.Data {
-			if !keepsFailing(c, n, failure) || ignored.Match(failure.Controller) {
+		for _, failure := range n.Talos.Controllers.Current() {
+			holdsUpBoot := n.Talos.Machine.Data.Stage == "booting" && heldUp(n, failure.Controller) != ""
+			if !settled && !holdsUpBoot || !keepsFailing(c, n, failure) || ignored.Match(failure.Controller) {
 				continue
 			}
 			cover, shown := shownByState(c, n, failure)
@@ -87,6 +96,23 @@ func judgeControllers(c *state.Cluster, r *check.Result) {
 			f.Count, f.Cover = failure.Count, cover
 		}
 	}
+}
+
+// servicesByController has the controllers without which a service cannot start.
+// They wait for nothing that starts later.
+var servicesByController = map[string]string{
+	"k8s.KubeletConfigController": state.KubeletService, "k8s.KubeletSpecController": state.KubeletService, "k8s.KubeletServiceController": state.KubeletService,
+	"k8s.NodeIPConfigController": state.KubeletService, "k8s.NodeIPController": state.KubeletService, "k8s.NodenameController": state.KubeletService,
+	"etcd.ConfigController": state.EtcdService, "etcd.SpecController": state.EtcdService, "etcd.PKIController": state.EtcdService,
+}
+
+// heldUp returns the service that has never started for want of this controller, if any.
+func heldUp(n *state.Node, controller string) string {
+	id := servicesByController[controller]
+	if service, _ := n.Service(id); service.State == state.ServiceRunning || !service.Started.IsZero() {
+		return ""
+	}
+	return id
 }
 
 func keepsFailing(c *state.Cluster, n *state.Node, failure state.ControllerFailure) bool {

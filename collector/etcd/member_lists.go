@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -44,6 +45,7 @@ var EtcdMembersDiffer = &check.Problem{
 		{"Compare the lists.", "talosctl -n {address} etcd members"}, {Run: "talosctl -n {peer} etcd members"},
 		{Say: "A node that lists only itself was bootstrapped apart. Take a snapshot of each side, then reset the EPHEMERAL partition of the wrong one."},
 	},
+	Causes: []finding.CauseEntry{{Cause: cause.EtcdClusterIDMismatch, Meaning: "The lists have no member in common: more than one node was bootstrapped, or one kept the data of an older cluster."}},
 }
 
 func judgeMemberLists(c *state.Cluster, r *check.Result) {
@@ -64,5 +66,11 @@ func judgeMemberLists(c *state.Cluster, r *check.Result) {
 	}
 	target := etcd.Lists[texts[0]][0].Target()
 	target.Peer = etcd.Lists[texts[1]][0].Address()
-	r.Report(EtcdMembersDiffer, finding.Labels{Subject: state.EtcdService}, target, check.NoStart, evidence...)
+	why, others := cause.EtcdClusterIDMismatch, etcd.Lists[texts[1]][0].Talos.Etcd.Members.Data
+	for _, member := range etcd.Lists[texts[0]][0].Talos.Etcd.Members.Data {
+		if slices.ContainsFunc(others, func(other state.EtcdMember) bool { return other.ID == member.ID }) {
+			why = finding.Unknown
+		}
+	}
+	r.Report(EtcdMembersDiffer, finding.Labels{Cause: why, Subject: state.EtcdService}, target, check.NoStart, evidence...)
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/counts"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -14,7 +16,7 @@ import (
 var writesCheck = &check.Check{
 	Collector: "apiserver",
 	Needs:     []state.Input{state.APIServers, state.APIServerCounts},
-	Uses:      []state.Input{state.Nodes},
+	Uses:      []state.Input{state.Nodes, state.Services},
 	Gauges:    []*metric.Desc{etcdWrites, etcdSlowWrites, etcdFailedWrites, etcdWritesSlow, etcdWritesFailing},
 	Problems:  []*check.Problem{EtcdWritesFailing, EtcdSlow},
 	Judge:     judgeEtcdWrites,
@@ -73,6 +75,7 @@ var EtcdSlow = &check.Problem{
 	Title:  "Writes to etcd are slow",
 	Impact: "Every change waits, and leaders can lose their leases. The API server's readiness checks do not notice.",
 	Steps:  troubledEtcdWrites,
+	Family: cause.EtcdMessage, Only: []finding.Cause{cause.EtcdDiskSlow},
 }
 
 var troubledEtcdWrites = []finding.Step{
@@ -94,8 +97,14 @@ func judgeEtcdWrites(c *state.Cluster, r *check.Result) {
 			if counts.Lasting(activity) {
 				about.Severity = finding.Warning
 			}
-			r.Report(problem, about, c.Node(server.Node).Target(), activity.Since, fmt.Sprintf("%d of %d recent writes %s, in %d of the last %d samples",
-				activity.Recent, max(server.EtcdWrites.Recent, activity.Recent), what, activity.Intervals, state.MetricsWindow)).Count = activity.Recent
+			n, logged := c.Node(server.Node), ""
+			if problem == EtcdSlow && about.Severity == finding.Warning {
+				if member, sync := slowDisk(c, r, n); member != nil {
+					about.Cause, n, logged = cause.EtcdDiskSlow, member, "etcd on "+member.Name+": "+sync.Message
+				}
+			}
+			r.Report(problem, about, n.Target(), activity.Since, fmt.Sprintf("%d of %d recent writes %s, in %d of the last %d samples",
+				activity.Recent, max(server.EtcdWrites.Recent, activity.Recent), what, activity.Intervals, state.MetricsWindow), logged).Count = activity.Recent
 		}
 		if server.SlowEtcdWrites.Recent > 0 {
 			reportWrites(EtcdSlow, server.SlowEtcdWrites, "took over "+server.SlowWrite.String())
@@ -105,4 +114,14 @@ func judgeEtcdWrites(c *state.Cluster, r *check.Result) {
 			reportWrites(EtcdWritesFailing, server.FailedEtcdWrites, "failed")
 		}
 	}
+}
+
+// slowDisk finds a member that logs slow syncs, for choice that on the API server's own node.
+func slowDisk(c *state.Cluster, r *check.Result, own *state.Node) (member *state.Node, sync cause.Line) {
+	for _, n := range c.ControlPlanes {
+		if line, slow := running.SlowSync(c, r, n); slow && (member == nil || n == own) {
+			member, sync = n, line
+		}
+	}
+	return member, sync
 }

@@ -7,5 +7,5 @@ import "github.com/taloshealthexporter/talos-health-exporter/internal/check"
 var Checks = []*check.Check{
 	agentCheck,
 	sandboxCheck,
-	addonCheck, forwardingCheck,
+	addonCheck, forwardingCheck, loadBalancerCheck,
 }

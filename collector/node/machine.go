@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -59,6 +60,7 @@ var MachineNotReady = &check.Problem{
 			{Say: "Set the host name in the machine configuration, so that it does not wait for DHCP, and reboot {node}."},
 		},
 	}},
+	Family: cause.ServiceMessage, Only: cause.OfRunningKubelet,
 }
 
 var readMachineStatus = finding.Step{"See what {node} is waiting for.", "talosctl -n {address} get machinestatus -o yaml"}
@@ -76,7 +78,11 @@ func judgeMachines(c *state.Cluster, r *check.Result) {
 			if lacksNodeStatus(c, n, condition) {
 				r.Report(MachineNotReady, finding.Labels{Cause: nodeStatusMissing, Node: n.Name, Subject: condition.Name}, n.Target(), check.NoStart, condition.Reason)
 			} else if cover, confirmed := confirm(c, n, condition.Name); confirmed && !n.InTransition() {
-				r.Report(MachineNotReady, finding.Labels{Node: n.Name, Subject: condition.Name}, n.Target(), check.NoStart, condition.Reason).CoveredBy(cover...)
+				run := running.State{Cause: finding.Unknown}
+				if condition.Name == "nodeReady" && c.Kube == nil {
+					run = running.FollowKubelet(c, r, n, run)
+				}
+				r.Report(MachineNotReady, finding.Labels{Cause: run.Cause, Node: n.Name, Subject: condition.Name}, n.Target(), check.NoStart, condition.Reason, run.Logged).CoveredBy(cover...)
 			}
 		}
 	}

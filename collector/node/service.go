@@ -77,6 +77,9 @@ var ServiceUnhealthy = &check.Problem{
 		Effects: []finding.Problem{"static_pod_not_running", "mirror_pod_missing", "mirror_pod_stale", "node_unregistered", "controller_failing"}, Causes: check.Symptoms,
 		If: func(_ *state.Cluster, root, _ *finding.Finding) bool { return root.Subject == state.KubeletService },
 	}, {
+		Effects: []finding.Problem{"service_unhealthy", "node_not_ready", "etcd_member_unhealthy"}, Causes: []finding.Cause{cause.RuntimeDown},
+		If: func(_ *state.Cluster, root, _ *finding.Finding) bool { return root.Subject == "cri" },
+	}, {
 		Effects: []finding.Problem{"node_in_maintenance"}, Causes: []finding.Cause{booting},
 		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
 			return !slices.Contains(check.Symptoms, root.Cause) && effect.Says(root.Subject)

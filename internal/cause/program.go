@@ -67,7 +67,8 @@ func (p *program) read(r Record) Line {
 	if r.IsRunStart() {
 		return Line{Family: p.family, Weight: RunStart}
 	}
-	if r.Level == InfoLevel || (r.Level == NoLevel && isDump(r.Text)) {
+	// CoreDNS passes on the errors of its client of Kubernetes as information.
+	if r.Level == InfoLevel && !strings.HasPrefix(r.Text, "plugin/kubernetes: ") || (r.Level == NoLevel && isDump(r.Text)) {
 		return Line{}
 	}
 	message := r.Message()

@@ -18,6 +18,8 @@ var (
 	}
 	// OfRunningAPIServer is the part of ContainerMessage that does not end kube-apiserver.
 	OfRunningAPIServer = []finding.Cause{EncryptionKeyMissing, EtcdNoSpace, EtcdUnreachable, CertificateExpired, CAMismatch, finding.Other}
+	// OfCandidates is the part of ContainerMessage that keeps a pod that runs from its lease.
+	OfCandidates = []finding.Cause{CertificateExpired, CertificateNameMismatch, CAMismatch, DNSLookupFailed, APIServerUnreachable, Forbidden}
 	// OfLeaderlessEtcd is the part of EtcdMessage that keeps running members apart.
 	OfLeaderlessEtcd = []finding.Cause{EtcdClusterIDMismatch, EtcdPeerTLS, EtcdPeerURLStale, EtcdPeerUnreachable, EtcdDiskSlow}
 	// OfManifests is the part of ControllerMessage that applying a manifest can meet.

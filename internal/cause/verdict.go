@@ -109,6 +109,17 @@ func Verdict(kept []Line, now time.Time) (Line, bool) {
 	})
 }
 
+// RecentError picks the most telling error of the last minute, however briefly it has
+// been logged. It is for a failure that Verdict has nothing to say of.
+func RecentError(kept []Line, now time.Time) (Line, bool) {
+	if now.IsZero() {
+		now = latest(kept)
+	}
+	return mostTelling(kept, func(l Line) bool {
+		return (l.Weight == Transient || l.Weight == Unrecognised) && within(l.Time, now, settled)
+	})
+}
+
 // lastExit returns the error that ended a run, or an earlier one that says more.
 func lastExit(run []Line) (Line, bool) {
 	end := len(run) - 1

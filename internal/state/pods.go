@@ -94,6 +94,8 @@ const (
 	Calico    Addon = "calico"
 	KubeProxy Addon = "kube-proxy"
 	CoreDNS   Addon = "coredns"
+	// MetalLB is its speaker, whose pods are not watched.
+	MetalLB Addon = "metallb"
 )
 
 // Workload is the DaemonSet or Deployment of an add-on.
@@ -106,6 +108,8 @@ type Workload struct {
 	ServiceAccount string
 	// Packaged is set when Helm, Flux or Argo CD installed it.
 	Packaged bool
+	// HeedsExclusion is set on a MetalLB that does not announce from nodes labelled as excluded.
+	HeedsExclusion bool
 	// Desired is desiredNumberScheduled, or spec.replicas.
 	Desired int
 	// Placement holds only the template's node selector, node affinity,

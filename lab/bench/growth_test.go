@@ -138,7 +138,7 @@ func BenchmarkPoller(b *testing.B) {
 	s, nodes := sheet{b}, scaled(1000)
 	s.heading("The poller on %d nodes against %d, for a minute once it has read them all", growth*nodes, nodes)
 	sizes := []int{nodes, growth * nodes}
-	pollers := []*subject{s.startPolling(sizes[0]), s.startPolling(sizes[1])}
+	pollers := []*subject{s.startPolling(s.startTalos(sizes[0])), s.startPolling(s.startTalos(sizes[1]))}
 	for i, e := range pollers {
 		e.await("every node to be read", func(ctx context.Context) error {
 			// Each scrape adds to the peak, so these keep the usual pace.
@@ -160,7 +160,7 @@ func BenchmarkPoller(b *testing.B) {
 	s.linear("peak memory", "MiB", peak[0], peak[1], growth)
 }
 
-func (s sheet) startPolling(nodes int) *subject {
+func (s sheet) startTalos(nodes int) *standin.Cluster {
 	network, cluster := must(loopback.NewNetwork()), must(standin.New(standin.Config{Discovery: true}))
 	s.Cleanup(func() {
 		cluster.Close()
@@ -168,6 +168,10 @@ func (s sheet) startPolling(nodes int) *subject {
 	})
 	must(cluster.AddNode(standin.NodeConfig{Name: "cp1", ControlPlane: true, Addresses: []netip.Addr{network.Addr(1)}}))
 	addWorkers(cluster, nodes-1)
+	return cluster
+}
+
+func (s sheet) startPolling(cluster *standin.Cluster) *subject {
 	path := filepath.Join(s.TempDir(), "talosconfig")
 	noError(os.WriteFile(path, must(cluster.Talosconfig(standin.Credential{})), 0o600))
 	return s.startExporter(exporter.Options{Talosconfig: path})

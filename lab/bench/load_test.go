@@ -7,6 +7,7 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/lab/apiproxy"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
+	"github.com/taloshealthexporter/talos-health-exporter/lab/standin"
 )
 
 // A ceiling bounds the load of a minute, for 1,000 nodes and three API servers.
@@ -61,14 +62,17 @@ func (w *watched) reportLoad(limit ceiling) {
 	}
 	w.atMost("Kubernetes responses", float64(kube.Bytes)/mebibyte/minutes, "MiB/min", limit.kubeMiB+changed*watchFraming)
 	if w.Options.Talosconfig != "" {
-		talos := w.fleet.Talos.Traffic()
-		calls := 0
-		for _, stats := range talos.Calls {
-			calls += stats.Count
-		}
-		w.atMost("Talos calls", float64(calls)/minutes, "/min", limit.talosCalls)
-		w.atMost("Talos traffic, both ways", float64(talos.BytesSent+talos.BytesReceived)/mebibyte/minutes, "MiB/min", limit.talosMiB)
+		w.reportTalosLoad(w.fleet.Talos, minutes, limit)
 	}
+}
+
+func (s sheet) reportTalosLoad(cluster *standin.Cluster, minutes float64, limit ceiling) {
+	talos, calls := cluster.Traffic(), 0
+	for _, stats := range talos.Calls {
+		calls += stats.Count
+	}
+	s.atMost("Talos calls", float64(calls)/minutes, "/min", limit.talosCalls)
+	s.atMost("Talos traffic, both ways", float64(talos.BytesSent+talos.BytesReceived)/mebibyte/minutes, "MiB/min", limit.talosMiB)
 }
 
 func (w *watched) lists() float64 {

@@ -1,6 +1,7 @@
 package running
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -32,6 +33,8 @@ var (
 const (
 	// usualWait is how long any service may wait for the network, the time and its volumes.
 	usualWait = 30 * time.Second
+	// lasting is when a failure is no longer that of a start.
+	lasting = 2 * time.Minute
 	// longestBackOff is how long after a crash the kubelet may start the next run.
 	longestBackOff = 6 * time.Minute
 )
@@ -46,6 +49,28 @@ func (s State) because(source string, line cause.Line, ended bool) State {
 		s.Logged = source + ": " + line.Message
 	}
 	return s
+}
+
+// tell picks the line that says why. An error that healthy nodes log in passing
+// is the reason if a run ended on it, or if the failure has lasted: a busy log's
+// tail may be too short to show that the error has. Otherwise it is only quoted.
+func tell(kept []cause.Line, now time.Time, ended, lasted bool) (cause.Line, bool) {
+	line, found := cause.Verdict(kept, now)
+	if found && (line.Cause != finding.Other || line.Weight == cause.Fatal) {
+		return line, true
+	}
+	switch recent, logged := cause.RecentError(kept, now); {
+	case logged && (ended || lasted && recent.Count > 1):
+		return recent, true
+	case logged && !found && recent.Weight == cause.Transient:
+		recent.Cause = finding.Other
+		return recent, true
+	}
+	return line, found
+}
+
+func hasLasted(c *state.Cluster, since time.Time) bool {
+	return !since.IsZero() && c.Now.Sub(since) >= lasting
 }
 
 // FollowService looks for why a service is down: in its events, and then in the
@@ -76,7 +101,7 @@ func FollowService(c *state.Cluster, r *check.Result, n *state.Node, id string, 
 		}
 	case service.State == state.ServiceRunning || service.Restarting(c.Now) || service.State == "Failed" && service.LastEvent == service.LastExit:
 		// In any other state the log is that of an earlier run, which was told to stop.
-		line, found := verdictOn(c, r, n, id, exited)
+		line, found := verdictOn(c, r, n, id, exited, run.Since)
 		if found && (line.Cause != finding.Other || told.Cause == run.Cause || told.Cause == finding.Other) {
 			return run.because(id, line, exited)
 		}
@@ -86,11 +111,12 @@ func FollowService(c *state.Cluster, r *check.Result, n *state.Node, id string, 
 
 // FollowKubelet looks for why a kubelet that works does not get through to Kubernetes.
 func FollowKubelet(c *state.Cluster, r *check.Result, n *state.Node, run State) State {
+	kubelet, _ := n.Service(state.KubeletService)
 	if !n.ServiceWorks(state.KubeletService) {
 		return run
 	}
-	if line, found := verdictOn(c, r, n, state.KubeletService, false); found {
-		return run.because(state.KubeletService, line, run.Cause == finding.Unknown)
+	if line, found := verdictOn(c, r, n, state.KubeletService, false, kubelet.Started); found {
+		return run.because(state.KubeletService, line, run.Cause == finding.Unknown && line.Weight != cause.Transient)
 	}
 	return run
 }
@@ -102,8 +128,11 @@ func kindOf(service string) cause.Log {
 	return cause.ServiceLog
 }
 
-func verdictOn(c *state.Cluster, r *check.Result, n *state.Node, service string, exited bool) (cause.Line, bool) {
-	line, found := cause.Verdict(r.Log(n, state.ServiceLog(service), serviceQueries[kindOf(service)]).Current(), c.Now)
+func verdictOn(c *state.Cluster, r *check.Result, n *state.Node, service string, exited bool, since time.Time) (cause.Line, bool) {
+	kind := kindOf(service)
+	// etcd and the kubelet say when they give up, and log much else before.
+	ended := exited && kind == cause.ServiceLog
+	line, found := tell(r.Log(n, state.ServiceLog(service), serviceQueries[kind]).Current(), c.Now, ended, !exited && hasLasted(c, since))
 	// A service's log spans its runs, and not every program marks where one starts.
 	return line, found && (exited || line.Weight != cause.Fatal || c.Now.Sub(line.Time) < longestBackOff)
 }
@@ -143,6 +172,26 @@ func FollowStaticPod(c *state.Cluster, r *check.Result, pod *state.NodePod, run 
 	return p.follow(c, r, run)
 }
 
+// FollowCorePod looks for why a control-plane pod that is ready does not do its job.
+func FollowCorePod(c *state.Cluster, r *check.Result, n *state.Node, name string, since time.Time) State {
+	for _, pod := range c.StaticPodsOf(n) {
+		if run, _ := StaticPod(pod); run.OK && pod.Core() && pod.Name == name {
+			return FollowStaticPod(c, r, pod, State{Since: since})
+		}
+	}
+	return State{}
+}
+
+// SlowSync returns the latest slow sync of a node's etcd, if it has had several.
+func SlowSync(c *state.Cluster, r *check.Result, n *state.Node) (cause.Line, bool) {
+	for _, line := range r.Log(n, state.ServiceLog(state.EtcdService), serviceQueries[cause.EtcdLog]).Current() {
+		if line.Cause == cause.EtcdDiskSlow && line.Count > 1 && c.Now.Sub(line.Time) < longestBackOff {
+			return line, true
+		}
+	}
+	return cause.Line{}, false
+}
+
 type systemPod struct {
 	node            *state.Node
 	namespace, name string
@@ -164,10 +213,8 @@ func (p systemPod) follow(c *state.Cluster, r *check.Result, run State) State {
 		}
 		return p.askKubelet(r, run)
 	case strings.HasSuffix(health.Waiting, "Error"):
-		if line, found := p.kind.Read(health.Message); found {
-			return run.because(health.Waiting, line, true)
-		}
-		return run
+		line, _ := p.kind.Read(health.Message)
+		return run.because("", cause.Line{Cause: cmp.Or(line.Cause, finding.Other), Message: health.Message}, true)
 	case exited && exit.Reason == "OOMKilled":
 		return run.because(health.Container, cause.Line{Cause: cause.OOMKilled, Message: "its last run ended as OOMKilled"}, true)
 	case health.Phase == corev1.PodPending && health.Container == "", health.Waiting == "ContainerCreating", run.Cause == finding.Unknown && health.Phase == corev1.PodPending:
@@ -188,7 +235,7 @@ func (p systemPod) follow(c *state.Cluster, r *check.Result, run State) State {
 			}
 		}
 	}
-	if line, found := cause.Verdict(r.PodLog(c, p.node, log, p.query).Current(), now); found {
+	if line, found := tell(r.PodLog(c, p.node, log, p.query).Current(), now, ended, hasLasted(c, run.Since)); found {
 		return run.because(health.Container, line, ended)
 	}
 	return told

@@ -88,6 +88,9 @@ func slimDeployment(deployment *appsv1.Deployment) *state.Workload {
 
 func workloadOf(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec, desired int32) *state.Workload {
 	addon := addonOf(template.Labels)
+	if labels := template.Labels; cmp.Or(labels["app.kubernetes.io/name"], labels["app"]) == "metallb" && cmp.Or(labels["app.kubernetes.io/component"], labels["component"]) == "speaker" {
+		addon = state.MetalLB
+	}
 	if addon == "" {
 		return nil
 	}
@@ -107,7 +110,16 @@ func workloadOf(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSele
 
 		ServiceAccount: cmp.Or(spec.ServiceAccountName, "default"),
 		Packaged:       isPackaged(meta),
+		HeedsExclusion: addon == state.MetalLB && slices.ContainsFunc(spec.Containers, heedsExclusion),
 	}
+}
+
+// heedsExclusion is true of MetalLB's speaker from 0.14, unless it is told otherwise.
+func heedsExclusion(container corev1.Container) bool {
+	_, tag, _ := strings.Cut(container.Image, "speaker:")
+	return state.MinorOf(tag) >= 14 && !slices.ContainsFunc(container.Args, func(arg string) bool {
+		return strings.HasSuffix(strings.TrimSuffix(arg, "=true"), "-ignore-exclude-lb")
+	})
 }
 
 func isPackaged(meta *metav1.ObjectMeta) bool {

@@ -3,6 +3,7 @@ package kube
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -102,6 +103,18 @@ func TestSlimDaemonSet(t *testing.T) {
 		set.Spec.Template.Labels, set.Spec.Template.Spec.ServiceAccountName = map[string]string{"app": "flannel"}, "net"
 		if got := slimDaemonSet(set); got.Addon != state.Flannel || got.ServiceAccount != "net" || got.Packaged != test.packaged {
 			t.Errorf("%+v: got %+v", test.meta, got)
+		}
+	}
+}
+
+func TestASpeakerHeedsExclusionByItsVersionAndFlag(t *testing.T) {
+	for command, want := range map[string]bool{"speaker:v0.14.9": true, "speaker:v0.13.7": false, "speaker:v0.15.2 --ignore-exclude-lb": false, "speaker:main": false} {
+		words := strings.Fields(command)
+		set := &appsv1.DaemonSet{}
+		set.Spec.Template.Labels = map[string]string{"app": "metallb", "component": "speaker"}
+		set.Spec.Template.Spec.Containers = []corev1.Container{{Image: "example.test/metallb/" + words[0], Args: words[1:]}}
+		if got := slimDaemonSet(set); got.Addon != state.MetalLB || got.HeedsExclusion != want {
+			t.Errorf("%s: got %+v", command, got)
 		}
 	}
 }
