@@ -44,7 +44,7 @@ var All = []Collector{
 	{"machine", "Talos machines: stage, unmet conditions, time, diagnostics and size"},
 	{"kernel", "Each Talos machine's kernel log: disks, filesystems, OOM kills, network storage, network cards and bugs"},
 	{"volume", "Talos volumes that have failed, are missing or are nearly full"},
-	{"network", "Each Talos machine's links, node IP, VIP, KubeSpan, KubePrism, DNS, NTP and discovery"},
+	{"network", "Each Talos machine's links, routes, firewall, node IP, VIP, KubeSpan, KubePrism, DNS, NTP and discovery"},
 	{"controller", "Talos controllers that keep failing, and manifests that were never applied"},
 	{"addon", "kube-proxy and CoreDNS"},
 	{"apiserver", "Each kube-apiserver, the cluster's endpoint, and writes to etcd"},

@@ -62,6 +62,51 @@ func TestLinksAndAddresses(t *testing.T) {
 			w.node("cp2").Addresses = []string{"192.0.2.22"}
 		},
 		findings: []string{"warning etcd_address_wrong etcd_peer_url_stale cp2 192.0.2.2"},
+	}, {
+		name: "a learner advertises its public address",
+		change: func(w *world) {
+			w.network("cp3").Addresses = append(w.network("cp3").Addresses, netip.MustParsePrefix("203.0.113.3/26"))
+			w.eachControlPlane(func(n *state.TalosNode) {
+				n.Etcd.Members.Data[2].PeerHosts, n.Etcd.Members.Data[2].Learner = []string{"203.0.113.3"}, true
+			})
+			w.machine("cp3").Etcd.Status.Data.Learner = true
+		},
+		findings: []string{"warning etcd_address_wrong etcd_on_other_network cp3 203.0.113.3", "warning etcd_learner unknown cp3 0000000000000003"},
+		links:    []string{"etcd_learner cp3 < etcd_address_wrong cp3"},
+	}, {
+		name: "no default route, but not in the first moments of a boot",
+		change: func(w *world) {
+			w.setStage("w2", "booting", 10*time.Second)
+			for _, node := range []string{"w1", "w2"} {
+				w.machine(node).Machine.Data.Unmet = []state.Condition{{Name: "network", Reason: "waiting on: connectivity"}}
+			}
+		},
+		findings: []string{"warning no_connectivity no_default_route w1 network", "warning machine_not_ready unknown w1 network", "warning node_in_maintenance booting w2"},
+		links:    []string{"machine_not_ready w1 < no_connectivity w1"},
+	}})
+}
+
+func TestFirewalls(t *testing.T) {
+	rule := func(protocol string, lo, hi uint16, from string) state.FirewallRule {
+		return state.FirewallRule{Protocol: protocol, Ports: []state.PortRange{{Lo: lo, Hi: hi}}, From: []netip.Prefix{netip.MustParsePrefix(from)}}
+	}
+	const nodes = "192.0.2.0/24"
+	allTCP := state.Firewall{Blocks: true, Rules: []state.FirewallRule{rule("tcp", 1, 65535, nodes), rule("udp", 8472, 8472, nodes)}}
+	tell(t, []story{{
+		name:     "the port of another CNI is open, and flannel's is not",
+		change:   func(w *world) { w.network("w1").Firewall = allTCP },
+		findings: []string{"warning firewall_blocks_cluster ingress_port_blocked w1 flannel"}, says: []string{"UDP port 4789 is closed to w2, at 192.0.2.5"},
+	}, {
+		name: "which does not matter inside KubeSpan",
+		change: func(w *world) {
+			w.network("w1").Firewall, w.network("w1").Links = allTCP, append(w.network("w1").Links, state.Link{Name: "kubespan"})
+		},
+	}, {
+		name: "a rule for etcd leaves out the newest control plane",
+		change: func(w *world) {
+			w.network("cp1").Firewall.Rules = []state.FirewallRule{rule("tcp", 2379, 2380, "192.0.2.2/32"), rule("tcp", 10250, 10250, nodes)}
+		},
+		findings: []string{"warning firewall_blocks_cluster ingress_port_blocked cp1 etcd"}, says: []string{"closed to cp3"}, omits: []string{"closed to cp2"},
 	}})
 }
 

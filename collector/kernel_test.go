@@ -25,6 +25,13 @@ func TestDisks(t *testing.T) {
 		links:    []string{"filesystem_damaged w1 < disk_failing w1", "service_unhealthy w1 < disk_failing w1"},
 		says:     []string{"nvme0n1 is Example 22G, serial S1", "it holds EPHEMERAL"},
 	}, {
+		name: "the lines that said so have been flushed, and an extension's own volume is not EPHEMERAL",
+		change: func(w *world) {
+			w.service("w1", "dashboard").LastEvent = "stat /var/lib: input/output error"
+			w.service("w2", "dashboard").LastEvent = "stat /var/mnt/media: input/output error"
+		},
+		findings: []string{"warning filesystem_damaged io_errors w1 EPHEMERAL"},
+	}, {
 		name:     "a dead node keeps its last signs",
 		change:   func(w *world) { dropOff(w, 2*time.Minute); w.powerOff("w1") },
 		findings: []string{"warning apid_down node_down w1 apid"}, says: []string{"a last sign, nvme_controller_down"},
@@ -121,13 +128,31 @@ func TestKernelFaults(t *testing.T) {
 		},
 		findings: []string{"warning packets_dropped nic_hang w1 enp1s0", "warning packets_dropped conntrack_full w1 network"},
 	}, {
+		name: "a link flaps, and another went down once",
+		change: func(w *world) {
+			w.repeatKernel("w1", time.Minute, "igc 0000:02:00.0 enp1s0: NIC Link is Down")
+			w.repeatKernel("w2", time.Minute, "ata3: SATA link down (SStatus 0 SControl 300)")
+			w.logKernel("w2", ago(time.Minute), "r8169 0000:02:00.0 enp1s0: Link is Down")
+		},
+		findings: []string{"warning packets_dropped link_flapping w1 enp1s0"},
+	}, {
 		name: "a bug of the BPF verifier, now and long ago",
 		change: func(w *world) {
 			w.logKernel("w1", ago(time.Minute), "verifier bug: REG INVARIANTS VIOLATION (true_reg2)")
 			w.logKernel("w2", ago(9*time.Hour), "verifier bug: REG INVARIANTS VIOLATION (true_reg2)")
-			crashAgent(w, 1)
 		},
-		findings: []string{"warning kernel_fault bpf_verifier_bug w1 kernel", agentCrashes},
+		findings: []string{"warning kernel_fault bpf_verifier_bug w1 kernel"},
+	}, {
+		name: "an old one counts while Cilium is down",
+		change: func(w *world) {
+			w.logKernel("w1", ago(9*time.Hour), "verifier bug: REG INVARIANTS VIOLATION (true_reg2)")
+			crashAgent(w, 1)
+			w.kube.Workloads.Data[0].Addon = state.Cilium
+			for _, n := range w.talos.Nodes {
+				w.pod("flannel-" + n.Name).Addon = state.Cilium
+			}
+		},
+		findings: []string{"warning kernel_fault bpf_verifier_bug w1 kernel", "warning cni_agent_down crash_loop w1 cilium"}, links: []string{"cni_agent_down w1 < kernel_fault w1"},
 	}, {
 		name:    "a container has no kernel log",
 		change:  func(w *world) { w.machine("w1").Kernel.SetErr(state.Unavailable("no kernel")) },

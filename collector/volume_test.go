@@ -105,6 +105,15 @@ func TestStuckMachines(t *testing.T) {
 		},
 		findings: []string{"warning machine_stuck volume_device_missing w1 mountUserDisks", "warning node_in_maintenance booting w1"}, logs: []string{"w1"},
 	}, {
+		name: "disks have swapped names, and the task says only that it failed",
+		change: func(w *world) {
+			boot(w, 4*time.Minute)
+			w.addVolume("w1", state.Volume{ID: "/dev/sdc-1", Phase: state.VolumeFailed, Error: "no disks matched for volume (1 matched selector): 1 have wrong format"})
+			w.logKernel("w1", ago(time.Minute), "[talos] task mountUserDisks (1/1): starting", "[talos] task mountUserDisks (1/1): mountUserDisks failed, rebooting in 35 minutes.")
+		},
+		findings: []string{"warning volume_not_ready disk_not_empty w1 /dev/sdc-1", "warning machine_stuck other w1 mountUserDisks", "warning node_in_maintenance booting w1"},
+		links:    []string{"machine_stuck w1 < volume_not_ready w1", "node_in_maintenance w1 < volume_not_ready w1"},
+	}, {
 		name: "a drain is blocked, and the boot before it does not count",
 		change: func(w *world) {
 			w.setStage("w1", "upgrading", 6*time.Minute)

@@ -1,7 +1,6 @@
 package hostnet
 
 import (
-	"slices"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/signs"
@@ -40,7 +39,7 @@ func judgeDiscovery(c *state.Cluster, r *check.Result) {
 			continue
 		}
 		f := signs.Report(r, DiscoveryFailing, n, "discovery", lines)
-		if !slices.ContainsFunc(n.Talos.Network.Data.Links, func(link state.Link) bool { return link.Name == "kubespan" }) {
+		if !usesKubeSpan(&n.Talos.Network.Data) {
 			f.Severity = finding.Info
 		}
 	}

@@ -3,6 +3,7 @@ package hostnet
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -11,7 +12,7 @@ import (
 
 // Checks lists them, likely root causes first.
 var Checks = []*check.Check{
-	linkCheck, nodeIPCheck, etcdAddressCheck, vipCheck, kubeSpanCheck, kubePrismCheck, mtuCheck, dnsCheck, ntpCheck, clockCheck, discoveryCheck,
+	linkCheck, routeCheck, firewallCheck, nodeIPCheck, etcdAddressCheck, vipCheck, kubeSpanCheck, kubePrismCheck, mtuCheck, dnsCheck, ntpCheck, clockCheck, discoveryCheck,
 }
 
 // readable yields the nodes on which a view is fresh, and records the others.
@@ -34,6 +35,10 @@ func isInPlace(c *state.Cluster, n *state.Node) bool {
 	const setUp = 2 * time.Minute
 	machine := n.Talos.Machine.Data
 	return machine.Stage == state.StageRunning || machine.Stage == "booting" && c.Now.Sub(machine.Booted) > setUp
+}
+
+func usesKubeSpan(network *state.Network) bool {
+	return slices.ContainsFunc(network.Links, func(link state.Link) bool { return link.Name == "kubespan" })
 }
 
 func describeAddresses(network *state.Network) string {

@@ -3,7 +3,9 @@ package kernel
 import (
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/signs"
@@ -16,20 +18,30 @@ import (
 var filesystemCheck = &check.Check{
 	Collector: "kernel",
 	Needs:     []state.Input{state.KernelLog, state.Volumes},
-	Uses:      []state.Input{state.Services, state.Machines},
+	Uses:      []state.Input{state.Services, state.Machines, state.ControllerLogs},
 	Problems:  []*check.Problem{FilesystemDamaged},
 	Alerts:    []check.Alert{{Name: "TalosFilesystemDamaged", Labels: []check.Label{check.ByNode}, For: 2 * time.Minute, MutedBy: check.NodeDown}},
 	Judge:     judgeFilesystems,
 }
+
+const ioErrors finding.Cause = "io_errors"
 
 var FilesystemDamaged = &check.Problem{
 	ID:     "filesystem_damaged",
 	Title:  "A filesystem is corrupt, shut down or read-only",
 	Impact: "Nothing can write to it. If it is EPHEMERAL, the node cannot run pods or finish a boot.",
 	Steps:  []finding.Step{{"Read what the kernel of {node} says.", "talosctl -n {address} dmesg | tail -n 50"}},
+	Causes: []finding.CauseEntry{{
+		Cause:   ioErrors,
+		Meaning: "Talos gets I/O errors on EPHEMERAL: its disk has failed, or its filesystem has shut down. The lines that said which have left the kernel's log.",
+		Steps: []finding.Step{
+			{"See whether the system disk of {node} is still listed.", "talosctl -n {address} get disks"},
+			{Say: "Turn the machine off and on again. If the errors return, check the disk, or the storage under the virtual machine."},
+		},
+	}},
 	Family: cause.FilesystemMessage,
 	Explains: append(
-		signs.TakesDown(func(n *state.Node, f *finding.Finding) bool { return n.Talos.Storage.Data.Volume(f.Subject).IsSystem() }, brokenDiskCauses...),
+		signs.TakesDown(func(_ *state.Node, f *finding.Finding) bool { return state.Volume{ID: f.Subject}.IsSystem() }, brokenDiskCauses...),
 		check.Link{
 			Effects: []finding.Problem{"volume_not_ready"},
 			If:      func(_ *state.Cluster, root, effect *finding.Finding) bool { return root.Subject == effect.Subject },
@@ -51,6 +63,35 @@ func judgeFilesystems(c *state.Cluster, r *check.Result) {
 		for _, subject := range slices.Sorted(maps.Keys(bySubject)) {
 			signs.Report(r, FilesystemDamaged, n, subject, bySubject[subject])
 		}
+	}
+	for _, n := range c.Nodes {
+		if n.APIDUp {
+			reportIOErrors(r, n)
+		}
+	}
+}
+
+// ephemeralError matches an I/O error on a path of EPHEMERAL that no other volume is mounted on.
+var ephemeralError = regexp.MustCompile(`\s(/var(/lib|/log|/run\S*|/system\S*|/lib/containerd\S*)?|/etc/kubernetes\S*|/run/containerd\S*): input/output error`)
+
+// reportIOErrors is for a filesystem that died long ago, since the errors that follow soon flush the kernel's log.
+func reportIOErrors(r *check.Result, n *state.Node) {
+	var evidence []string
+	add := func(who, message string) {
+		if strings.Contains(message, "input/output error") && ephemeralError.MatchString(message) {
+			evidence = append(evidence, who+": "+message)
+		}
+	}
+	for _, failure := range n.Talos.Controllers.Current() {
+		add(failure.Controller, failure.Message)
+	}
+	for _, service := range n.Talos.Services.Current() {
+		add(service.ID, service.LastEvent)
+	}
+	about := finding.Labels{Problem: FilesystemDamaged.ID, Node: n.Name, Subject: state.EphemeralVolume}
+	if len(evidence) > 0 && !slices.ContainsFunc(r.Findings, func(f finding.Finding) bool { return about.Match(f.Labels) }) {
+		about.Cause = ioErrors
+		r.Report(FilesystemDamaged, about, n.Target(), check.NoStart, evidence...)
 	}
 }
 

@@ -53,7 +53,7 @@ var VolumeNotReady = &check.Problem{
 	},
 	Family: cause.VolumeMessage,
 	Explains: append(
-		signs.TakesDown(func(n *state.Node, f *finding.Finding) bool { return n.Talos.Storage.Data.Volume(f.Subject).IsSystem() }, cause.VolumePending, cause.ReadOnlyPath),
+		signs.TakesDown(func(_ *state.Node, f *finding.Finding) bool { return state.Volume{ID: f.Subject}.IsSystem() }, cause.VolumePending, cause.ReadOnlyPath),
 		check.Link{
 			Effects: []finding.Problem{"volume_not_ready"}, Causes: []finding.Cause{volumeWaiting},
 			If: func(_ *state.Cluster, root, _ *finding.Finding) bool { return root.Cause != volumeWaiting },
@@ -77,6 +77,9 @@ func judgeVolumes(c *state.Cluster, r *check.Result) {
 			continue
 		}
 		for _, volume := range n.Talos.Storage.Data.Volumes {
+			if volume.IsSystem() && n.Talos.Version.Data.Container {
+				continue
+			}
 			if why, evidence := judgeVolume(c, n.Talos.Storage, volume); why != "" {
 				r.Report(VolumeNotReady, finding.Labels{Cause: why, Node: n.Name, Subject: volume.ID}, n.TargetObject("", volume.ID), volume.Since, evidence)
 			}

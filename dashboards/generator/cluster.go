@@ -2,11 +2,15 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/grafana/grafana-foundation-sdk/go/cog"
 	"github.com/grafana/grafana-foundation-sdk/go/common"
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
+	"github.com/grafana/grafana-foundation-sdk/go/table"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
@@ -26,7 +30,8 @@ func cluster() *board {
 		title string
 		add   func(*board, scope)
 	}{
-		{"Findings", addFindings}, {"Nodes", addNodes}, {"Static pods", addStaticPods}, {"CNI", addCNI}, {"RBAC", addRBAC},
+		{"Findings", addFindings}, {"Nodes", addNodes}, {"Disks, kernel and network", addMachines},
+		{"Static pods", addStaticPods}, {"CNI", addCNI}, {"RBAC", addRBAC},
 		{"etcd", addEtcd}, {"API server and webhooks", addAPIServer}, {"Exporter", addExporter},
 	} {
 		section.add(b.WithRow(dashboard.NewRowBuilder(section.title)), thisCluster)
@@ -63,6 +68,8 @@ func addNodes(b *board, s scope) {
 		named("diagnostic", subject("diagnostic", s.series("machine_diagnostic"))),
 		named("controller failing", subject("controller", s.series("controller_failing"))),
 		named("manifest not applied", subject("manifest", s.series("manifest_not_applied"))),
+		named("under pressure", subject("condition", s.series("node_pressure"))),
+		named("stuck on task", s.maxBy("node, subject", "finding", `problem="machine_stuck"`)),
 		named("in maintenance", subject("reason", s.series("node_maintenance_start_timestamp_seconds"))),
 	)
 	b.WithPanel(gridPanel()).
@@ -71,8 +78,24 @@ func addNodes(b *board, s scope) {
 			valueColumn("Ready", s.minBy("node", "node_ready"), yesIsGood),
 			valueColumn("apid answers", s.minBy("node", "apid_up"), yesIsGood),
 		).SortBy([]cog.Builder[common.TableSortByFieldState]{sortedBy("Ready", false)})).
-		WithPanel(faultTable("Machine faults", "Services, conditions, diagnostics and controllers of the Talos nodes that answer, and nodes in maintenance.",
+		WithPanel(faultTable("Machine faults", "Services, conditions, diagnostics and controllers of the Talos nodes that answer, and nodes that are under pressure, stuck or in maintenance.",
 			faults, []string{"apid", "machine", "controller"}, nodeColumn, faultColumn, labelColumn("Of", "subject")))
+}
+
+func addMachines(b *board, s scope) {
+	faults := func(title, description, name string) *table.PanelBuilder {
+		var problems []string
+		for _, problem := range check.CatalogueOf(collector.Of(collector.Collector{Name: name})) {
+			problems = append(problems, string(problem.ID))
+		}
+		return faultTable(title, description, s.maxBy("node, problem, cause, subject", "finding", fmt.Sprintf("problem=~%q", strings.Join(problems, "|"))),
+			[]string{name}, faultColumn, nodeColumn, labelColumn("Cause", "cause"), labelColumn("Of", "subject"))
+	}
+	b.WithPanel(faults("Kernel faults", "Failing disks, damaged filesystems, OOM kills, stalled storage and dropped traffic, from the kernel's log.", "kernel")).
+		WithPanel(faults("Network faults", "Links, routes, firewalls, node IPs, the VIP, KubeSpan, KubePrism, DNS, time and discovery.", "network")).
+		WithPanel(faults("Volume faults", "Talos volumes that have failed, are missing or are nearly full.", "volume")).
+		WithPanel(graphPanel("Fullest volumes", "EPHEMERAL of the ten fullest nodes, and any other volume that is nearly full. By default the kubelet evicts pods from 85%.", "percentunit",
+			line{"{{node}} {{volume}}", "topk(10, " + s.maxBy("node, volume", "volume_used_ratio") + ")"}))
 }
 
 func addStaticPods(b *board, s scope) {

@@ -27,6 +27,7 @@ const (
 	NICHang             finding.Cause = "nic_hang"
 	BondNoPartner       finding.Cause = "bond_no_partner"
 	FirmwareMissing     finding.Cause = "firmware_missing"
+	LinkFlapping        finding.Cause = "link_flapping"
 	ConntrackFull       finding.Cause = "conntrack_full"
 	NeighbourTableFull  finding.Cause = "neighbour_table_full"
 	KernelPanic         finding.Cause = "kernel_panic"
@@ -220,7 +221,7 @@ var nicCauses = []finding.CauseEntry{
 		),
 		Patterns: []string{
 			`netdev watchdog: ` + device + ` \(\S+ transmit queue`, device + `: netdev watchdog: `, device + `: detected (hardware|tx) unit hang`, `detected (hardware|tx) unit hang`,
-			device + `: tx timeout (on queue|detected)`, device + `: tx stall detected`,
+			device + `: tx timeout (on queue|detected)`, device + `: tx stall detected`, device + `: pcie link lost`,
 		},
 	},
 	{
@@ -234,6 +235,14 @@ var nicCauses = []finding.CauseEntry{
 		Meaning:  "A network card cannot start without a firmware file that the image lacks.",
 		Steps:    steps(say("Install the firmware in the evidence. On Talos, boot and install an image with its system extension.")),
 		Patterns: []string{`direct firmware load for (bnx2x?|qed|tigon|netronome|mellanox)/\S+ failed`, `bnx2x?\b.*can't load firmware file`},
+	},
+	{
+		Cause:   LinkFlapping,
+		Meaning: "A link keeps losing its carrier.",
+		Steps: append(readKernelLog("link is|link down"),
+			say("Change the cable or the switch port. With Realtek and Intel I225 cards, turn off Energy Efficient Ethernet, or try pcie_aspm=off."),
+		),
+		Transient: []string{device + `: (nic )?link (is )?down`, `(?P<subject>e(th|n[a-z])\w+) nic link is down`},
 	},
 	{
 		Cause:   ConntrackFull,

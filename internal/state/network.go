@@ -17,8 +17,9 @@ type Network struct {
 	VIPs, SinceBoot []string
 	// NodeIPs are those that Talos picked for the kubelet. Pinned is set if the
 	// configuration says from which subnets.
-	NodeIPs []netip.Addr
-	Pinned  bool
+	NodeIPs  []netip.Addr
+	Pinned   bool
+	Firewall Firewall
 }
 
 // Holds reports whether the node has the address.
@@ -51,4 +52,37 @@ type KubeSpanPeer struct {
 	Up             bool
 	// Handshake is zero if there has been none since the peer was first Listed.
 	Listed, Handshake time.Time
+}
+
+// Firewall is the part of Talos's ingress firewall that goes by port and source.
+// The zero Firewall admits everything.
+type Firewall struct {
+	// Blocks is set if what no rule admits is dropped. If it is not, a rule
+	// drops what comes to its ports from anywhere else.
+	Blocks bool
+	Rules  []FirewallRule
+}
+
+// FirewallRule says from where some ports may be reached.
+type FirewallRule struct {
+	Protocol     string
+	Ports        []PortRange
+	From, Except []netip.Prefix
+}
+
+// PortRange includes both ends.
+type PortRange struct{ Lo, Hi uint16 }
+
+// Admits reports whether a new connection gets in.
+func (f Firewall) Admits(protocol string, port uint16, from netip.Addr) bool {
+	holds := func(prefix netip.Prefix) bool { return prefix.Contains(from) }
+	for _, rule := range f.Rules {
+		if rule.Protocol != protocol || !slices.ContainsFunc(rule.Ports, func(r PortRange) bool { return r.Lo <= port && port <= r.Hi }) {
+			continue
+		}
+		if named := slices.ContainsFunc(rule.From, holds) && !slices.ContainsFunc(rule.Except, holds); named == f.Blocks {
+			return named
+		}
+	}
+	return !f.Blocks
 }

@@ -38,7 +38,7 @@ func (c *Cluster) definitionsOf(v version) *store {
 		&k8s.KubePrismStatuses{}, &k8s.Manifest{}, &k8s.ManifestStatus{}, &k8s.NodeIP{}, &k8s.Nodename{},
 		&k8s.NodeStatus{}, &k8s.SchedulerConfig{}, &k8s.StaticPod{}, &k8s.StaticPodStatus{},
 		&network.AddressSpec{}, &network.HostnameStatus{}, &network.NodeAddress{}, &runtime.MachineStatus{}, &runtime.MountStatus{},
-		&talostime.Status{}, &network.LinkStatus{}, &k8s.NodeIPConfig{}, &kubespan.PeerStatus{}, &v1alpha1.Service{},
+		&talostime.Status{}, &network.LinkStatus{}, &network.NfTablesChain{}, &k8s.NodeIPConfig{}, &kubespan.PeerStatus{}, &v1alpha1.Service{},
 	}
 	if v.since(8) {
 		types = append(types, &runtime.Diagnostic{}, &block.VolumeStatus{}, &block.Disk{}, &block.DiscoveredVolume{}, &talostime.AdjtimeStatus{})

@@ -66,7 +66,15 @@ func faultyResources() []resource.Resource {
 	lost, fresh := kubespan.NewPeerStatus(kubespan.NamespaceName, "key1"), kubespan.NewPeerStatus(kubespan.NamespaceName, "key2")
 	*lost.TypedSpec() = kubespan.PeerStatusSpec{Label: "cp1", State: kubespan.PeerStateDown, LastHandshakeTime: time.Now().Add(-time.Hour)}
 	*fresh.TypedSpec() = kubespan.PeerStatusSpec{Label: "cp2", State: kubespan.PeerStateUnknown}
-	return []resource.Resource{volume, bond, port, address("storage", "192.0.2.5/24"), address("eth9", "198.51.100.5/24"), prism, clock, lost, fresh}
+	firewall := network.NewNfTablesChain(network.NamespaceName, "ingress")
+	*firewall.TypedSpec() = network.NfTablesChainSpec{Policy: nethelpers.VerdictAccept, Rules: []network.NfTablesRule{{
+		MatchSourceAddress: &network.NfTablesAddressMatch{IncludeSubnets: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}, Invert: true},
+		MatchLayer4: &network.NfTablesLayer4Match{
+			Protocol: nethelpers.ProtocolTCP, MatchDestinationPort: &network.NfTablesPortMatch{Ranges: []network.PortRange{{Lo: 10250, Hi: 10250}}},
+		},
+		Verdict: new(nethelpers.VerdictDrop),
+	}}}
+	return []resource.Resource{firewall, volume, bond, port, address("storage", "192.0.2.5/24"), address("eth9", "198.51.100.5/24"), prism, clock, lost, fresh}
 }
 
 func TestFaultsOfMachinesAreFoundAndEnd(t *testing.T) {
@@ -88,7 +96,7 @@ func TestFaultsOfMachinesAreFoundAndEnd(t *testing.T) {
 	}
 	await(
 		"clock_drifting clock_offset w1 time", "disk_failing disk_io_error old vda", "disk_failing disk_io_error w2 vda",
-		"kubeprism_unhealthy apiserver_unreachable w1 kubeprism", "kubespan_peer_down kubespan_tunnel_lost w1 kubespan",
+		"firewall_blocks_cluster ingress_port_blocked w1 kubelet", "kubeprism_unhealthy apiserver_unreachable w1 kubeprism", "kubespan_peer_down kubespan_tunnel_lost w1 kubespan",
 		"link_down link_not_found w1 eth9", "link_down no_carrier w1 eth1", "volume_full no_space w2 EPHEMERAL", "volume_not_ready no_disk_matched w1 u-data",
 	)
 

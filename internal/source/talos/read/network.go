@@ -60,7 +60,7 @@ type configuredAddress struct {
 
 func readNetwork(j *Job) (n state.Network, err error) {
 	var (
-		errs    [5]error
+		errs    [6]error
 		past    addressList
 		current struct {
 			Addresses []netip.Prefix `yaml:"addresses"`
@@ -72,6 +72,7 @@ func readNetwork(j *Job) (n state.Network, err error) {
 	Together(
 		func() { _, errs[0] = Get(j, currentAddressesKey, &current) },
 		func() { _, errs[1] = Get(j, kubeletIPsKey, &nodeIPs) },
+		func() { n.Firewall, errs[5] = readFirewall(j) },
 		func() { n.Links, errs[2] = readLinks(j) },
 		func() {
 			if j.Node.ControlPlane {
@@ -80,7 +81,7 @@ func readNetwork(j *Job) (n state.Network, err error) {
 			}
 		},
 	)
-	if err := cmp.Or(unlessAbsent(errs[0]), unlessAbsent(errs[1]), optional(errs[2]), optional(errs[3]), optional(errs[4])); err != nil {
+	if err := cmp.Or(unlessAbsent(errs[0]), unlessAbsent(errs[1]), optional(errs[2]), optional(errs[3]), optional(errs[4]), optional(errs[5])); err != nil {
 		return n, err
 	}
 	n.NodeIPs, n.VIPs, n.SinceBoot = AtMost(nodeIPs.Addresses, 2), host.Append(nil, n.VIPs...), host.Append(nil, past.Addresses...)

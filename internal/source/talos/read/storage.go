@@ -24,8 +24,6 @@ var (
 
 const maxDevices = 256
 
-var errNoDisks = state.Unavailable("a container has no disks")
-
 var storage = &Reader{
 	Input: state.Volumes,
 	Fill:  Into(func(n *state.TalosNode) *state.View[state.Storage] { return &n.Storage }, readStorage),
@@ -44,9 +42,6 @@ var filesystems = &Reader{
 }
 
 func readStorage(j *Job) (s state.Storage, err error) {
-	if j.Node.Version.Data.Container {
-		return s, errNoDisks
-	}
 	var disksErr error
 	Together(
 		func() { s.Volumes, err = listSome(j, volumesKey, maxDevices, volumeOf) },
@@ -167,7 +162,7 @@ var volumePath = regexp.MustCompile(`^/var(/log|/lib/(etcd|containerd|kubelet|lo
 
 func readFilesystems(j *Job) ([]state.Filesystem, error) {
 	if j.Node.Version.Data.Container {
-		return nil, errNoDisks
+		return nil, state.Unavailable("a container has no disks")
 	}
 	var reply *machine.Mounts
 	// A dead network mount hangs the call, and each one leaves a thread stuck on the node.

@@ -1,0 +1,119 @@
+package hostnet
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+var firewallCheck = &check.Check{
+	Collector: "network",
+	Needs:     []state.Input{state.Networks},
+	Uses:      []state.Input{state.Manifests},
+	Problems:  []*check.Problem{FirewallBlocks},
+	Alerts: []check.Alert{{
+		Name: "TalosFirewallBlocksCluster", Lists: check.ByNode, For: 5 * time.Minute, MutedBy: check.ColdStart,
+		Next: "talosctl -n {address} get nftableschain ingress -o yaml",
+	}},
+	Judge: judgeFirewalls,
+}
+
+const portBlocked finding.Cause = "ingress_port_blocked"
+
+var FirewallBlocks = &check.Problem{
+	ID:     "firewall_blocks_cluster",
+	Title:  "A node's ingress firewall shuts out other nodes",
+	Impact: "Depending on the port: etcd members cannot meet, workers get no Talos certificate, logs and exec fail, or pods on different nodes cannot talk.",
+	Steps: []finding.Step{
+		{"See the rules of {node}.", "talosctl -n {address} get nftableschain ingress -o yaml"},
+		{Say: "Let the nodes in the evidence reach that port, with a NetworkRuleConfig. Apply it with --mode=try first."},
+	},
+	Causes: []finding.CauseEntry{{Cause: portBlocked, Meaning: "The rules admit no address of a node that has to reach the port."}},
+	Explains: []check.Link{{
+		Effects: []finding.Problem{"etcd_member_unhealthy", "etcd_learner", "etcd_node_without_member", "etcd_member_lagging", "etcd_quorum_lost"},
+		Causes:  append([]finding.Cause{cause.EtcdJoinBlocked}, cutOff...), Anywhere: true,
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return root.Subject == state.EtcdService && (effect.Node == "" || effect.Node == root.Node || root.Says(shutOut(effect.Node)))
+		},
+	}, {
+		Effects: []finding.Problem{"apid_down"}, Causes: []finding.Cause{"apid_unreachable"}, Anywhere: true,
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return root.Subject == "trustd" && root.Says(shutOut(effect.Node))
+		},
+	}},
+}
+
+func shutOut(node string) string { return " is closed to " + node + "," }
+
+// flow is traffic that a cluster cannot do without.
+type flow struct {
+	service, protocol string
+	port              uint16
+	from, to          []*state.Node
+}
+
+func flowsOf(c *state.Cluster) []flow {
+	workers := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *state.Node) bool { return n.Talos == nil || n.ControlPlane() })
+	flows := []flow{
+		{state.EtcdService, "tcp", 2380, c.ControlPlanes, c.ControlPlanes},
+		{"trustd", "tcp", 50001, workers, c.ControlPlanes},
+		{state.KubeletService, "tcp", 10250, c.ControlPlanes, c.Nodes},
+	}
+	// Any other CNI may use another port, or none.
+	if slices.ContainsFunc(c.ControlPlanes, appliesFlannel) {
+		// All pairs would be the square of a large cluster.
+		some := slices.Concat(c.ControlPlanes, workers[:min(len(workers), 10)])
+		flows = append(flows, flow{"flannel", "udp", 4789, some, c.Nodes})
+	}
+	return flows
+}
+
+func appliesFlannel(n *state.Node) bool {
+	bootstrap := n.Bootstrap()
+	return bootstrap != nil && slices.ContainsFunc(bootstrap.Manifests, func(m state.Manifest) bool { return m.ID == "05-flannel" })
+}
+
+func judgeFirewalls(c *state.Cluster, r *check.Result) {
+	firewalls := map[*state.Node]state.Firewall{}
+	for n, network := range networks(r, c.Nodes) {
+		// What comes through KubeSpan is always admitted.
+		if (network.Firewall.Blocks || len(network.Firewall.Rules) > 0) && !usesKubeSpan(network) {
+			firewalls[n] = network.Firewall
+		}
+	}
+	if len(firewalls) == 0 {
+		return
+	}
+	for _, f := range flowsOf(c) {
+		for _, from := range f.from {
+			addresses := addressesOf(from)
+			for _, to := range f.to {
+				admits := func(address netip.Addr) bool { return firewalls[to].Admits(f.protocol, f.port, address) }
+				if from != to && len(addresses) > 0 && !slices.ContainsFunc(addresses, admits) {
+					r.Report(FirewallBlocks, finding.Labels{Cause: portBlocked, Node: to.Name, Subject: f.service}, to.Target(), check.NoStart,
+						fmt.Sprintf("%s port %d%s at %s", strings.ToUpper(f.protocol), f.port, shutOut(from.Name), addresses[0]))
+				}
+			}
+		}
+	}
+}
+
+// addressesOf gives all that a node may call from, whether or not it answers.
+func addressesOf(n *state.Node) (addresses []netip.Addr) {
+	if n.Talos == nil {
+		return nil
+	}
+	for _, text := range n.Talos.Addresses {
+		if address, err := netip.ParseAddr(text); err == nil {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}
