@@ -3,8 +3,10 @@ package explain
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -22,10 +24,10 @@ const (
 )
 
 // report returns a file's text, or false for real output that is not there.
-func report(t *testing.T, path string) (string, bool) {
+func report(t *testing.T, file string) (string, bool) {
 	t.Helper()
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) && strings.HasPrefix(path, realReports) {
+	data, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) && strings.HasPrefix(file, realReports) {
 		return "", false
 	} else if err != nil {
 		t.Fatal(err)
@@ -135,6 +137,54 @@ waiting for all control plane components to be ready: OK
 	for name, text := range texts {
 		if f := explain(t, text)[0]; f.Culprit != "LimitRange/kube-system/"+name || !f.Says("expected number of pods") {
 			t.Errorf("got %+v", f)
+		}
+	}
+}
+
+func first(findings []finding.Finding) string {
+	if len(findings) == 0 {
+		return "nothing"
+	}
+	f := findings[0]
+	return strings.TrimSpace(fmt.Sprint(f.Severity, " ", f.Problem, " ", f.Cause, " ", f.Subject))
+}
+
+func TestTheRootCauseComesFirst(t *testing.T) {
+	all, _ := report(t, ownReports+"roots.txt")
+	for _, paste := range strings.Split("\n"+all, "\n=== ")[1:] {
+		want, text, _ := strings.Cut(paste, "\n")
+		if got := first(explain(t, text)); got != want {
+			t.Errorf("got %q, want %q:\n%s", got, want, text)
+		}
+	}
+}
+
+func TestReportedPastes(t *testing.T) {
+	// Each is known by the end of its address.
+	causes := map[string]finding.Cause{
+		"11052": cause.ImageNotFound, "13835": cause.ImageNotFound, "5794": cause.EtcdStillLearner, "6110": cause.EtcdPeerTLS,
+		"9153": cause.EtcdMemberRemoved, "10104": cause.DiscoveryIncomplete, "8302": cause.NoNodeIP, "8292": cause.FilesystemCorrupt,
+		"7472": cause.NVMeControllerDown, "7786": cause.DiskIOError, "11339": cause.DiskTooSmall, "10653": cause.VolumeNotReady,
+		"12791": cause.CephUnreachable, "3124": cause.DrainBlocked, "9991": finding.Unknown, "13910": cause.ReadOnlyPath,
+		"11554": cause.ExecFormatError, "6819": cause.ServiceNotRunning, "7216": cause.APIServerUnreachable, "10184": cause.RuntimeDown,
+		"13885": cause.EncryptionKeyMissing, "14397": cause.AdmissionConfigInvalid, "3033": cause.ClientCertificateExpired,
+		"11352": cause.CapabilitiesDenied, "7755": cause.IptablesUnavailable, "8856": cause.DNSUpstreamUnreachable,
+		"10222": cause.DiscoveryUnreachable, "8558": cause.RouteConflict, "8803": cause.DHCPNoOffer, "1220": cause.PodAddressDialled,
+		"6818": cause.ClientCertificateRefused, "12526": cause.TalosOOMKill, "10122": cause.Forbidden, "9563": cause.NodeNotRegistered,
+	}
+	rows, _ := report(t, realReports+"messages/pastes.jsonl")
+	for line := range strings.Lines(rows) {
+		var row struct {
+			Source, Text string
+			Harmless     bool
+		}
+		if err := json.Unmarshal([]byte(line), &row); err != nil {
+			t.Fatal(err)
+		}
+		findings := explain(t, row.Text)
+		want, isLabelled := causes[path.Base(row.Source)]
+		if row.Harmless && len(findings) > 0 && findings[0].Severity != finding.Info || !row.Harmless && isLabelled && (len(findings) == 0 || findings[0].Cause != want) {
+			t.Errorf("%s: got %s, want %q", row.Source, first(findings), want)
 		}
 	}
 }
