@@ -43,8 +43,9 @@ func (l Log) Family() Family {
 
 // IsRunStart reports whether a Talos service logs this line as it starts.
 func (r Record) IsRunStart() bool {
+	// Each is cut to start with a byte that is rare, which is quick to look for.
 	head := r.Text[:min(len(r.Text), 128)]
-	return r.Level <= InfoLevel && slices.ContainsFunc([]string{`"msg":"Running: "`, `"Kubelet version"`, `"starting containerd"`, "starting apid with"},
+	return r.Level <= InfoLevel && slices.ContainsFunc([]string{`Running: "`, `Kubelet version"`, `g containerd"`, "g apid with"},
 		func(start string) bool { return strings.Contains(head, start) })
 }
 

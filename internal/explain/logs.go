@@ -45,7 +45,8 @@ func (p *parser) record(r cause.Record) {
 	}
 	p.noticeBoot(r)
 	switch {
-	case r.Level == cause.DebugLevel:
+	// Most of what apid and machined log is calls that went well.
+	case r.Level == cause.DebugLevel, containsAny(r.Text[:min(len(r.Text), 48)], "OK [/", "/authz/"):
 	case r.Writer == cause.TalosWriter || strings.Contains(r.Text, `{"component": "`):
 		p.services.tick(r)
 		if !p.serviceEvent(r) && !p.machineNotice(r) && !p.explained(r, component{}, cause.TalosLog) && !p.explainedByHost(r) {
@@ -107,6 +108,9 @@ func (p *parser) explainedByHost(r cause.Record) bool {
 func (p *parser) programLine(r cause.Record) {
 	c := writerOf(r, p.about)
 	own, general := p.matches.of(c.log, r)
+	if own.Weight == cause.RunStart {
+		return
+	}
 	if c.problem == nil && (own.Weight != 0 || general.Weight != 0) {
 		if signed := signedBy(r); signed.problem != nil {
 			c = signed
