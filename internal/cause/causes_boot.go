@@ -24,6 +24,7 @@ const (
 	DrainBlocked         finding.Cause = "drain_blocked"
 	EtcdLeaveFailed      finding.Cause = "etcd_leave_failed"
 	UnmountBusy          finding.Cause = "unmount_busy"
+	PodsNotStopping      finding.Cause = "pods_not_stopping"
 	BootTimeout          finding.Cause = "boot_timeout"
 )
 
@@ -70,6 +71,14 @@ var provisioningCauses = []finding.CauseEntry{
 	},
 }
 
+var unmountBusy = finding.CauseEntry{
+	Cause:     UnmountBusy,
+	Meaning:   "A volume cannot be unmounted: a process, or a mount of network storage, still holds it.",
+	Steps:     append(readKernelLog("unmount|ceph|nfs|drbd"), say("Drain the node before you try again. If it hangs now, power-cycle it.")),
+	Patterns:  []string{`error unmounting.*(busy|timeout|deadline)`, `failed to unmount.*resource busy`, `mapped device is still in use`},
+	Transient: []string{`unmounting \S+ is taking longer than expected`},
+}
+
 var volumeCauses = slices.Concat(provisioningCauses, []finding.CauseEntry{
 	{
 		Cause:   VolumeDeviceMissing,
@@ -81,6 +90,7 @@ var volumeCauses = slices.Concat(provisioningCauses, []finding.CauseEntry{
 	},
 	withPatterns(filesystemCauses[0], `structure needs cleaning`, `error repairing`, `xfs_repair`),
 	withPatterns(ioError, `input/output error`),
+	unmountBusy,
 	{
 		Cause:    MountFailed,
 		Meaning:  "The kernel refuses to mount the volume. Its log says why.",
@@ -111,10 +121,13 @@ var taskCauses = []finding.CauseEntry{
 		Patterns: []string{`already installed to disk but booted from another media`},
 	},
 	{
-		Cause:    VersionUnsupported,
-		Meaning:  "These versions of Talos and Kubernetes do not go together, or the step between two versions is too large.",
-		Steps:    steps(say("Upgrade one minor version at a time, and keep Kubernetes within what each version of Talos supports. This checks a step: talos-health-exporter preflight")),
-		Patterns: []string{`is too (old|new) to (be used with|upgrade to|downgrade to) talos`, `upgrades to version \S+ are not supported`, `unsupported upgrade path`, `is not compatible with talos`, `host version \S+ is too (old|new)`},
+		Cause:   VersionUnsupported,
+		Meaning: "These versions of Talos and Kubernetes do not go together, or the step between two versions is too large.",
+		Steps:   steps(say("Upgrade one minor version at a time, and keep Kubernetes within what each version of Talos supports. This checks a step: talos-health-exporter preflight")),
+		Patterns: []string{
+			`is too (old|new) to (be used with|upgrade to|downgrade to) talos`, `upgrades to version \S+ are not supported`, `unsupported upgrade path`, `is not compatible with talos`, `host version \S+ is too (old|new)`,
+			`kubeadm can upgrade only 1 minor`, `kubeadm only supports deploying clusters with`,
+		},
 	},
 	{
 		Cause:   BootloaderFailed,
@@ -130,7 +143,7 @@ var taskCauses = []finding.CauseEntry{
 		Steps:   steps(say("Correct what the evidence names, check the file with talosctl validate of the version that the node runs, and apply it again.")),
 		Patterns: []string{
 			`unknown keys found during decoding`, `failed to validate (on-disk |embedded )?config`, `configuration validation failed`, `error decoding document`, `code = invalidargument desc = .*(failed to (parse|load|decode) config|yaml: |decode error)`,
-			`failed to load config via .*(yaml|decod|not registered)`, `"v1alpha1": not registered`, `v1alpha1\.config: \d+ errors? occurred`,
+			`failed to load config (via|from) .*(yaml|decod|not registered)`, `"v1alpha1": not registered`, `v1alpha1\.config: \d+ errors? occurred`,
 		},
 	},
 	{
@@ -164,12 +177,12 @@ var taskCauses = []finding.CauseEntry{
 		),
 		Patterns: []string{`failed to leave cluster`, `leaveetcd \(\d+/\d+\): failed`, `is insufficient to maintain quorum`, `all members must be (healthy|running) to perform an upgrade`},
 	},
+	unmountBusy,
 	{
-		Cause:     UnmountBusy,
-		Meaning:   "A volume cannot be unmounted: a process, or a mount of network storage, still holds it.",
-		Steps:     append(readKernelLog("unmount|ceph|nfs|drbd"), say("Drain the node before you try again. If it hangs now, power-cycle it.")),
-		Patterns:  []string{`error unmounting.*(busy|timeout|deadline)`, `failed to unmount.*resource busy`},
-		Transient: []string{`unmounting \S+ is taking longer than expected`},
+		Cause:    PodsNotStopping,
+		Meaning:  "The pods or the kubelet do not stop, most often because a pod waits for storage that is gone.",
+		Steps:    append(readKernelLog("blocked for more|ceph|nfs|drbd"), say("Drain the node before you try again. If it hangs now, power-cycle it.")),
+		Patterns: []string{`failed stopping (pod|container) `, `waiting for kubelet lifecycle finalizers: context deadline`},
 	},
 	{
 		Cause:    BootTimeout,

@@ -1,6 +1,8 @@
 package cause
 
-import "github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+import (
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+)
 
 // Why a command of talosctl or kubectl fails.
 const (
@@ -38,6 +40,9 @@ const (
 	// talosctlText is how talosctl starts an error.
 	talosctlText = `^ ((bootstrap|healthcheck) error|error (executing|getting|applying|fetching|copying|listing|reading) [a-z ]+): `
 )
+
+// refusedTasks are the causes for which Talos turns a request down.
+var refusedTasks = pick(taskCauses, InstallDiskMissing, VersionUnsupported, ConfigInvalid, DrainBlocked, EtcdLeaveFailed)
 
 var clientCauses = []finding.CauseEntry{
 	{

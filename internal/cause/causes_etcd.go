@@ -161,12 +161,12 @@ var etcdCauses = []finding.CauseEntry{
 	},
 	{
 		Cause:   EtcdDiskSlow,
-		Meaning: "The disk takes over a second to sync etcd's log, so the member misses heartbeats and requests time out.",
+		Meaning: "The disk is too slow to sync etcd's log, so the member misses heartbeats and requests time out.",
 		Steps: steps(
 			run("See how long the syncs take.", "talosctl -n {address} logs etcd | grep 'slow fdatasync' | tail"),
 			say("Put etcd on an SSD that no busy workload or other virtual machine shares."),
 		),
-		Transient: []string{`slow fdatasync`},
+		Transient: []string{`slow fdatasync`, `leader is overloaded likely from slow disk`},
 	},
 	{
 		Cause:          EtcdNoLeader,

@@ -150,7 +150,7 @@ var kernelOOMCauses = []finding.CauseEntry{
 		Meaning: "The node, or the share of it that pods may use, ran out of memory, and the kernel killed a process.",
 		Steps:   append(findMemoryUse[:2:2], say("Give the largest pods memory limits and true requests, or give the node more memory.")),
 		// The line before this one says the same, and is left out so that a kill counts once.
-		Patterns: []string{`(^|[^p]) out of memory( \(\w+\))?: kill(ed)? process \d+ \(` + victim, `oom_memcg=/kubepods(\.slice)?,.*,task=` + victim},
+		Patterns: []string{`(^|[^p]) out of memory( \(\w+\))?: kill(ed)? process \d+ \(` + victim, `oom_memcg=/kubepods(\.slice)?,.*,task=` + victim, `system oom encountered`},
 	},
 	{
 		Cause:    SystemCgroupOOM,
@@ -272,7 +272,7 @@ var kernelCauses = []finding.CauseEntry{
 		Cause:    HardwareError,
 		Meaning:  "The processor, the memory or a PCIe device reports an error that it could not correct.",
 		Steps:    append(readKernelLog("mce|edac|hardware error|aer"), say("Drain {node}, test its memory, and read the event log of its BMC.")),
-		Patterns: []string{`machine check exception`, `edac \S+ \d+ ue `, `severity=uncorrect\w+ \(fatal\)`, `hardware error\]: event severity: fatal`},
+		Patterns: []string{`machine check exception`, `edac \S+ \d+ ue `, `severity=uncorrect\w+ \(fatal\)`, `hardware error\]: event severity: fatal`, `gpu has fallen off the bus`},
 	},
 	{
 		Cause:    CPULockup,

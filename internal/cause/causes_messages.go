@@ -28,7 +28,7 @@ const (
 var Causes = map[Family][]finding.CauseEntry{
 	SandboxMessage:    sandboxCauses,
 	MirrorMessage:     mirrorCauses,
-	ControllerMessage: slices.Concat(machineCauses, controllerCauses),
+	ControllerMessage: slices.Concat(machineCauses, pick(taskCauses, ConfigInvalid, ConfigDownloadFailed, UnmountBusy), controllerCauses),
 	WebhookMessage:    webhookCauses,
 
 	EtcdMessage:         union(etcdTable, described(imageCauses)),
@@ -48,7 +48,7 @@ var Causes = map[Family][]finding.CauseEntry{
 	DiscoveryMessage:    discoveryCauses,
 	NetworkMessage:      networkCauses,
 	TaskMessage:         union(taskTable, described(imageCauses)),
-	ClientMessage:       clientCauses,
+	ClientMessage:       slices.Concat(clientCauses, described(refusedTasks)),
 }
 
 // Parts of patterns for the errors of Go's network stack, which read the same

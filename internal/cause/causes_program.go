@@ -265,6 +265,11 @@ func union(tables ...[]finding.CauseEntry) []finding.CauseEntry {
 	return slices.Concat(all[:i], all[i+1:], all[i:i+1])
 }
 
+// pick returns the entries of a table for these causes.
+func pick(table []finding.CauseEntry, causes ...finding.Cause) []finding.CauseEntry {
+	return slices.DeleteFunc(slices.Clone(table), func(entry finding.CauseEntry) bool { return !slices.Contains(causes, entry.Cause) })
+}
+
 // described gives a family the causes of another table without its patterns.
 func described(table []finding.CauseEntry) []finding.CauseEntry {
 	table = slices.Clone(table)

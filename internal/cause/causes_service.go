@@ -239,7 +239,9 @@ var serviceTable = slices.Concat(startCauses, serviceCauses, hostCauses, fileCau
 	// apid logs the outcome of each call, and containerd that of each container.
 	`\[/[\w.]+/\w+\] `, `error sending error back`, `error from \*cgroupsv2`, `cleanup warnings`, `failed to load cni during init`, `loading plugin`,
 	`^ (runpodsandbox|stoppodsandbox|removepodsandbox|podsandboxstatus|(create|start|stop|remove)container|containerstatus|execsync|pullimage) `,
-	`ttrpc: `, `failed to (handle|get|delete|reload cni|shutdown) `, `^ collecting metrics for `, `^ health check failed`, `going to restart forever: task `,
+	`ttrpc: `, `failed to (handle|get|delete|reload cni|shutdown) `, `^ collecting metrics for `, `^ health check failed`,
+	// No exit code but 127 says why.
+	`going to restart forever: task .* exit code (\d\d?|1[^2].|12[^7]|2..)\b`,
 ))
 
 var kubeletTable = slices.Concat(kubeletCauses, startCauses, serviceCauses, hostCauses, []finding.CauseEntry{apiServerUnreachable}, fileCauses, noise(

@@ -38,7 +38,7 @@ var talosRules = sync.OnceValue(func() *ruleSet {
 	)
 })
 
-const failedTask = `task (?P<subject>\w+) \(\d+/\d+\): failed`
+const failedTask = `task (?P<subject>\w+) \(\d+/\d+\): failed(:| $)`
 
 var dnsCauses = []finding.CauseEntry{{
 	Cause:     DNSUpstreamUnreachable,

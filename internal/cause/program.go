@@ -54,6 +54,7 @@ var lastWords = sync.OnceValue(func() *ruleSet {
 	return newRuleSet(rulesFor(logRule{},
 		`^ "?command failed`, `failed to (run|create|construct) kubelet`, `failed to start (containermanager|cadvisor)`,
 		`failed to (load|validate|parse) kubelet (config|flag)`, `image garbage collection failed multiple`,
+		`^ kubelet\.service: main process exited, code=exited, status=[1-9]`, `kubelet (isn't running or healthy|is not healthy after)`,
 		`leaderelection lost`, `error building controller context`, `error starting controllers`, `error running proxyserver`,
 		`failed to create subnetmanager`, `error registering network`, `failed to check br_netfilter`, `failed to find (any valid )?interface`,
 		`unable to contact k8s api-server`, `start hook failed`, `^ (build config failed|failed to start: )`,

@@ -49,7 +49,7 @@ func (p *parser) record(r cause.Record) {
 	case r.Level == cause.DebugLevel, containsAny(r.Text[:min(len(r.Text), 48)], "OK [/", "/authz/"):
 	case r.Writer == cause.TalosWriter || strings.Contains(r.Text, `{"component": "`):
 		p.services.tick(r)
-		if !p.serviceEvent(r) && !p.machineNotice(r) && !p.explained(r, component{}, cause.TalosLog) && !p.explainedByHost(r) {
+		if !p.serviceEvent(r) && !p.machineNotice(r) && !p.explained(r, component{}, cause.TalosLog) && !p.quotesError(r) {
 			p.unrecognised(r)
 		}
 	case r.Level == cause.InfoLevel:
@@ -65,7 +65,7 @@ func (p *parser) record(r cause.Record) {
 	}
 }
 
-var bootSigns = []string{"Linux version ", "initialize sequence", "boot sequence: ", "task startAllServices", "(Starting): ", "(Preparing): ", "bootstrap request received", "[initramfs]"}
+var bootSigns = []string{"Linux version ", "initialize sequence", "boot sequence: ", "task startAllServices", "(Starting): ", "(Preparing): ", "Started task ", "bootstrap request received", "[initramfs]"}
 
 // noticeBoot looks for signs that the text covers a start, when much fails in passing.
 func (p *parser) noticeBoot(r cause.Record) {
@@ -89,17 +89,22 @@ func (p *parser) explained(r cause.Record, c component, log cause.Log) bool {
 	return ok
 }
 
-// explainedByHost reads an error that Talos quotes from the system. Healthy nodes
-// log most kinds as they start, but not these.
-func (p *parser) explainedByHost(r cause.Record) bool {
-	if !containsAny(r.Text, "no space left", "input/output error", "x509: ", "microarchitecture") || strings.Contains(r.Text, " [/") {
+// quotesError reads an error that Talos passes on: that of a request which it has
+// turned down, or one of the system that healthy nodes do not log as they start.
+func (p *parser) quotesError(r cause.Record) bool {
+	isOfSystem := containsAny(r.Text, "no space left", "input/output error", "x509: ", "microarchitecture")
+	if (!isOfSystem && !strings.Contains(r.Text, " failed: ")) || strings.Contains(r.Text, " [/") {
 		return false
 	}
-	line, _ := p.matches.of(cause.ContainerLog, r)
-	if line.Weight == 0 || line.Cause == finding.Other {
+	own, general := p.matches.of(cause.ContainerLog, r)
+	switch {
+	case isOfSystem && own.Weight > cause.Unrecognised && own.Cause != finding.Other:
+		p.reportLine(r, own, component{})
+	case !isOfSystem && general.Family == cause.ClientMessage && r.IsPlain():
+		p.reportLine(r, general, component{})
+	default:
 		return false
 	}
-	p.reportLine(r, line, component{})
 	return true
 }
 

@@ -117,9 +117,10 @@ var markers = []struct {
 	{"to reclaim", noticeTopic},
 	{"garbage collect required", noticeTopic},
 	{"taint {node.", noticeTopic},
-	{"restarting failed container=", noticeTopic},
+	{"restarting failed container", noticeTopic},
 	{"currently unable to handle", noticeTopic},
 	{"stale groupversion", noticeTopic},
+	{"failed to list *", noticeTopic},
 
 	{`"involvedobject":`, eventsTopic},
 	{`"regarding":`, eventsTopic},

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/apiserver"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/hostnet"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/node"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -42,7 +43,7 @@ func nodeTrouble(text string) (sighting, bool) {
 }
 
 var (
-	backOff     = regexp.MustCompile(`(?i)back-off (\w+) restarting failed container=\S+ pod=([\w.-]+?)_([\w-]+)\(`)
+	backOff     = regexp.MustCompile(`(?i)back-off (?:(\w+) )?restarting failed container[= ]\S+ (?:pod=|in pod )([\w.-]+?)_([\w-]+)\(`)
 	unavailable = regexp.MustCompile(`(?:resource list for|server APIs:) ([\w.-]+)/(v\w+): (?:the server is currently unable|stale GroupVersion)`)
 )
 
@@ -51,8 +52,14 @@ const longBackOff = 160 * time.Second
 
 // notice reads a line of the kubelet or of a client, whatever its level.
 func (p *parser) notice(r cause.Record) bool {
+	// client-go and CoreDNS give this error no level of its own.
+	if r.Level == cause.InfoLevel && strings.Contains(r.Text, "failed to list *") {
+		r.Level = cause.WarnLevel
+		p.programLine(r)
+		return true
+	}
 	s, found := nodeTrouble(r.Text)
-	if match := backOff.FindStringSubmatch(r.Text); match != nil {
+	if match := backOff.FindStringSubmatch(r.Message()); match != nil {
 		c := componentOfPod(match[2])
 		if c.problem == nil {
 			return false
@@ -60,7 +67,7 @@ func (p *parser) notice(r cause.Record) bool {
 		c.namespace = match[3]
 		s, found = c.sighting(), true
 		s.cause, s.isSymptom = cause.CrashLoop, true
-		if wait, _ := time.ParseDuration(match[1]); wait < longBackOff {
+		if wait, err := time.ParseDuration(match[1]); err == nil && wait < longBackOff {
 			s.harmless = usualAtStartup
 		}
 	} else if match := unavailable.FindStringSubmatch(r.Text); match != nil {
@@ -82,6 +89,9 @@ func (p *parser) machineNotice(r cause.Record) bool {
 		s = diagnostic(text)
 		s.text, _ = cause.JSONString(text, "message")
 		s.transient = true
+	case strings.HasPrefix(text, "node IP skipped"):
+		s = sighting{problem: hostnet.NodeIPWrong.ID, cause: finding.Unknown, subject: "kubelet", text: r.Message()}
+		s.harmless = "The node has several addresses, and Talos took the first for the kubelet. That matters only if it is the wrong one."
 	case strings.Contains(text, " is less than recommended"):
 		s = sighting{problem: node.NodeUndersized.ID, cause: finding.Unknown, subject: "disk", text: text}
 		if strings.Contains(text, "memory size") {
@@ -94,9 +104,8 @@ func (p *parser) machineNotice(r cause.Record) bool {
 	return true
 }
 
-func kubeSpanPeer(name string) sighting {
-	return sighting{problem: "kubespan_peer_down", subject: name}
-}
+var kubeSpanPeer = sighting{problem: hostnet.KubeSpanPeerDown.ID, subject: "kubespan"}
+
 func uninitialized(name string) sighting {
-	return sighting{origin: origin{node: name}, problem: node.NodeNotReady.ID, cause: finding.Unknown}
+	return sighting{origin: origin{node: name}, problem: node.NodeUninitialized.ID, cause: "cloud_controller_silent", subject: name}
 }

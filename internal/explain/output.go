@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/etcd"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/node"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/volume"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
@@ -36,7 +39,7 @@ func (p *parser) output(r cause.Record) bool {
 	}
 	for _, read := range []func(*parser, string, []string) bool{
 		(*parser).serviceRow, (*parser).serviceDetail, (*parser).etcdRow, (*parser).resourceRow, (*parser).watchedNode,
-		(*parser).podRow, (*parser).nodeRow, (*parser).eventRow, (*parser).usage,
+		(*parser).mountRow, (*parser).podRow, (*parser).nodeRow, (*parser).eventRow, (*parser).usage,
 	} {
 		if read(p, line, cells) {
 			return true
@@ -88,6 +91,19 @@ func (p *parser) etcdRow(line string, cells []string) bool {
 	return true
 }
 
+// mountRow reads the line for /var of talosctl mounts.
+func (p *parser) mountRow(_ string, cells []string) bool {
+	const nearlyFull = 95
+	percent, isPercent := strings.CutSuffix(cells[len(cells)-2], "%")
+	if !isPercent || len(cells) != 7 {
+		return false
+	}
+	if used, _ := strconv.ParseFloat(percent, 64); used >= nearlyFull && cells[6] == "/var" {
+		p.show(sighting{origin: origin{address: addressOrNone(cells[0])}, problem: volume.VolumeFull.ID, subject: "EPHEMERAL", name: "/var"}, cells)
+	}
+	return true
+}
+
 // podRow reads [NAMESPACE] NAME READY STATUS, for the pods that the checks watch.
 func (p *parser) podRow(_ string, cells []string) bool {
 	at := slices.IndexFunc(cells[:min(len(cells)-1, 3)], func(cell string) bool { return len(cell) == 3 && cause.Fits(cell, "0/0") })
@@ -117,7 +133,11 @@ var podStatuses = map[string]finding.Cause{
 func (p *parser) nodeRow(line string, cells []string) bool {
 	switch {
 	case strings.HasPrefix(cells[1], "NotReady") && len(cells) > 3 && isName(cells[0]):
-		p.show(sighting{origin: origin{node: cells[0]}, problem: node.NodeNotReady.ID, subject: "kubelet", isSymptom: true}, cells)
+		s := sighting{origin: origin{node: cells[0]}, problem: node.NodeNotReady.ID, subject: "kubelet", isSymptom: true}
+		if age, err := time.ParseDuration(cells[3]); err == nil && age < bootTime {
+			s.harmless = usualAtStartup
+		}
+		p.show(s, cells)
 	case cells[0] == "Ready" && strings.Contains(line, "Kubelet stopped posting"):
 		p.show(sighting{origin: origin{node: p.described.name}, problem: node.NodeNotReady.ID, cause: "kubelet_silent", subject: "kubelet"}, cells)
 	case cells[1] == "True" && pressures[cells[0]].cause != "":

@@ -7,17 +7,25 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/etcd"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/hostnet"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/kernel"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/network"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/node"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/pasted"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/volume"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 func (p *parser) reportLine(r cause.Record, line cause.Line, c component) {
 	if line.Cause != finding.Other {
 		p.recognised++
+	}
+	// What Talos refuses to begin leaves no machine stuck.
+	if line.Family == cause.TaskMessage && r.Writer == cause.AnyWriter && line.Subject == "" && has(pasted.CommandFailing, line.Cause) {
+		line.Family = cause.ClientMessage
 	}
 	s := sightingOf(line, c)
 	if s.problem == etcd.EtcdMemberUnhealthy.ID || s.problem == etcd.EtcdAlarm.ID {
@@ -55,7 +63,7 @@ func sightingOf(line cause.Line, c component) sighting {
 	s := placed(line, c)
 	s.cause, s.text = line.Cause, line.Message
 	s.isSymptom = line.Cause == finding.Other
-	if _, listed := collector.Catalogue.Find(s.problem).Cause(s.cause); !listed {
+	if !has(collector.Catalogue.Find(s.problem), s.cause) {
 		s.cause = finding.Unknown // the problem says it all
 	}
 	isUsual := line.Entry().UsualAtStartup && !containsAny(line.Message, "no route to host", "i/o timeout")
@@ -64,7 +72,7 @@ func sightingOf(line cause.Line, c component) sighting {
 		s.harmless = "This is no fault of the node."
 	case line.Cause == cause.RoleDenied || line.Cause == cause.NotControlPlane:
 		s.harmless = "A sound cluster answers like this."
-	case line.Weight == cause.Transient && (isUsual || strings.Contains(line.Message, "network is unreachable")):
+	case line.Weight == cause.Transient && (isUsual || containsAny(line.Message, "network is unreachable", "on [::1]:53")):
 		s.harmless, s.transient = usualAtStartup, true
 	case line.Weight == cause.Transient:
 		s.transient = true
@@ -75,24 +83,66 @@ func sightingOf(line cause.Line, c component) sighting {
 	return s
 }
 
+// A home is the problem that check reports for a cause, and its subject if that is fixed.
+type home struct {
+	problem *check.Problem
+	subject string
+}
+
+var causeHomes = map[finding.Cause]home{
+	cause.EtcdNoSpace:         {etcd.EtcdAlarm, ""},
+	cause.EtcdStillLearner:    {etcd.EtcdLearner, ""},
+	cause.TalosAPIUnreachable: {node.APIDDown, "apid"},
+	cause.KubeletServingCert:  {node.KubeletCSRPending, "kubelet"},
+	cause.NodeIPMissing:       {hostnet.NodeIPWrong, ""},
+	cause.LinkNotFound:        {hostnet.LinkDown, ""},
+}
+
+var familyHomes = map[cause.Family]home{
+	cause.DiskMessage:         {kernel.DiskFailing, ""},
+	cause.FilesystemMessage:   {kernel.FilesystemDamaged, ""},
+	cause.MemoryMessage:       {kernel.OutOfMemory, "memory"},
+	cause.StorageMessage:      {kernel.StorageStalled, "storage"},
+	cause.NICMessage:          {kernel.PacketsDropped, ""},
+	cause.KernelMessage:       {kernel.KernelFault, "kernel"},
+	cause.VolumeMessage:       {volume.VolumeNotReady, ""},
+	cause.DNSMessage:          {hostnet.DNSFailing, "dns"},
+	cause.TimeMessage:         {hostnet.NTPFailing, "time"},
+	cause.DiscoveryMessage:    {hostnet.DiscoveryFailing, "discovery"},
+	cause.TaskMessage:         {node.MachineStuck, ""},
+	cause.NetworkMessage:      {pasted.NetworkSetupFailing, ""},
+	cause.ImageMessage:        {pasted.ImagePullFailing, ""},
+	cause.ContainerMessage:    {pasted.ProgramFailing, ""},
+	cause.ContainerOOMMessage: {pasted.ContainerAtLimit, ""},
+	cause.ClientMessage:       {pasted.CommandFailing, ""},
+}
+
 func placed(line cause.Line, c component) sighting {
-	switch line.Cause {
-	case cause.EtcdNoSpace:
-		return sighting{problem: etcd.EtcdAlarm.ID}
-	case cause.EtcdStillLearner:
-		return sighting{problem: etcd.EtcdLearner.ID}
-	case cause.TalosAPIUnreachable:
-		return sighting{problem: node.APIDDown.ID, subject: "apid"}
-	case cause.KubeletServingCert:
-		return sighting{problem: node.KubeletCSRPending.ID, subject: "kubelet"}
-	}
 	if c.problem == nil || c.log.Family() != line.Family {
 		c = componentOfLine(line)
 	}
-	if c.problem != nil {
+	at, found := causeHomes[line.Cause]
+	switch {
+	case found:
+	case line.Family == cause.NetworkMessage && line.Cause == cause.NoNodeIP:
+		at = home{hostnet.NodeIPWrong, "kubelet"}
+	case line.Family == cause.ContainerMessage && line.Cause == cause.DNSUpstreamUnreachable:
+		at = home{network.DNSForwardingFailing, "coredns"}
+	case line.Family == cause.DiskMessage:
+		at = home{kernel.DiskFailing, kernel.DiskOf(state.Storage{}, line.Subject)}
+	case line.Family == cause.NICMessage:
+		at = home{kernel.PacketsDropped, cmp.Or(line.Subject, "network")}
+	case c.problem != nil && has(c.problem, line.Cause):
 		return c.sighting()
+	default:
+		at = cmp.Or(familyHomes[line.Family], home{problem: pasted.ProgramFailing})
 	}
-	return sighting{problem: problemOf(line.Family).ID, subject: line.Subject, name: line.Subject}
+	return sighting{problem: at.problem.ID, subject: cmp.Or(at.subject, line.Subject), name: line.Subject}
+}
+
+func has(problem *check.Problem, why finding.Cause) bool {
+	_, listed := problem.Cause(why)
+	return listed
 }
 
 // componentOfLine goes by the cause, where only one kind of program can have it.
@@ -119,15 +169,3 @@ func componentOfLine(line cause.Line) component {
 }
 
 var cniCauses = []finding.Cause{cause.PodCIDRMissing, cause.PodCIDRMismatch, cause.InterfaceNotFound, cause.BPFLoadFailed}
-
-// problemOf returns the problem whose causes are those of a family.
-func problemOf(family cause.Family) *check.Problem {
-	has := func(problem *check.Problem) bool { return problem.Family == family }
-	var found *check.Problem
-	for _, problems := range [][]*check.Problem{pasted.Problems, collector.Catalogue} {
-		if i := slices.IndexFunc(problems, has); i >= 0 {
-			found = cmp.Or(found, problems[i])
-		}
-	}
-	return cmp.Or(found, pasted.ProgramFailing)
-}

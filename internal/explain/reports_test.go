@@ -90,6 +90,7 @@ func TestIncidents(t *testing.T) {
 			"warning webhook_failing service_not_found" + webhook,
 		},
 		realReports + "incidents/mirror-pod-limitrange.txt": {
+			"warning cni_agent_down crash_loop x1 subject=flannel",
 			"warning mirror_pod_missing limit_range x2 subject=kube-apiserver node=master1 since=2024-03-23T10:11:16",
 			"warning sandbox_failing flannel_subnet_env_missing x3 plugin=flannel",
 		},

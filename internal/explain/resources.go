@@ -5,8 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/hostnet"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/node"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/staticpod"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/volume"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
@@ -53,14 +55,14 @@ func (p *parser) property(line string) bool {
 			p.showOf(unmetCondition(o.condition, value), []string{o.condition + ":", value})
 		}
 	case "errorMessage":
-		p.showOf(volume(o.name, value), []string{value})
+		p.showOf(volumeFailure(o.name, value), []string{value})
 	case "label":
 		o.peer = strings.Clone(nameOrNone(value))
 	case "state":
 		o.isDown = value == "down" || value == "unknown"
 	case "lastHandshakeTime":
 		if o.isDown {
-			p.showOf(kubeSpanPeer(o.peer), []string{"The peer is not up, and has", line})
+			p.showOf(kubeSpanPeer, []string{"The peer", o.peer, "is not up, and has", line})
 		}
 	case "Name":
 		p.about = componentOfPod(strings.Clone(value))
@@ -87,9 +89,9 @@ func (p *parser) showOf(s sighting, cells []string) {
 	p.show(s, cells)
 }
 
-func volume(id, message string) sighting {
+func volumeFailure(id, message string) sighting {
 	why := cause.Classify(cause.VolumeMessage, message)
-	return sighting{problem: problemOf(cause.VolumeMessage).ID, cause: why, subject: id, name: id, isSymptom: why == finding.Other || why == finding.Unknown}
+	return sighting{problem: volume.VolumeNotReady.ID, cause: why, subject: id, name: id, isSymptom: why == finding.Other || why == finding.Unknown}
 }
 
 // resourceRow reads NODE NAMESPACE TYPE ID VERSION and more, from talosctl get.
@@ -101,12 +103,14 @@ func (p *parser) resourceRow(line string, cells []string) bool {
 	var s sighting
 	switch kind := cells[2]; {
 	case kind == "VolumeStatus" && slices.Contains(rest, "failed"):
-		s = volume(id, "")
+		s = volumeFailure(id, "")
 	case kind == "VolumeStatus" && slices.Contains(rest, "waiting"):
-		s = volume(id, "")
-		s.transient = true
+		s = volumeFailure(id, "")
+		s.cause, s.isSymptom, s.transient = "volume_waiting", false, true
 	case kind == "KubeSpanPeerStatus" && slices.Contains(rest, "down"):
-		s = kubeSpanPeer(nameOrNone(rest[0]))
+		s = kubeSpanPeer
+	case kind == "KubePrismStatus" && slices.Contains(rest, "false"):
+		s = sighting{problem: hostnet.KubePrismUnhealthy.ID, cause: cause.APIServerUnreachable, subject: "kubeprism"}
 	case kind == "TimeStatus" && rest[0] == "false":
 		s = unmetCondition("time", "")
 	case kind == "MachineStatus" && slices.Contains(rest, "false"):
