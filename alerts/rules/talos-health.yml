@@ -254,6 +254,46 @@ groups:
             {{- end }}
           runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosLinkDown.md
           summary: A network link that a node uses is down.
+      - alert: TalosNoConnectivity
+        expr: group by (cluster, node) (talos_health:alert{alertname="TalosNoConnectivity"})
+        for: 10m
+        labels:
+          collector: network
+          severity: warning
+        annotations:
+          description: |-
+            A node has no way out of its own network{{ with $labels.node }}: {{ . }}{{ end }}.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosNoConnectivity', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNoConnectivity.md
+          summary: A node has no way out of its own network.
+      - alert: TalosFirewallBlocksCluster
+        expr: group by (cluster) (talos_health:alert{alertname="TalosFirewallBlocksCluster"} <= time() - 240)
+        for: 1m
+        labels:
+          collector: network
+          severity: warning
+        annotations:
+          description: |-
+            A node's ingress firewall shuts out other nodes.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosFirewallBlocksCluster', cluster=%q}[1h]))" $labels.cluster | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosFirewallBlocksCluster.md
+          summary: A node's ingress firewall shuts out other nodes.
       - alert: TalosNodeIPWrong
         expr: group by (cluster, node) (talos_health:alert{alertname="TalosNodeIPWrong"})
         for: 10m
@@ -282,7 +322,7 @@ groups:
           severity: warning
         annotations:
           description: |-
-            An etcd member advertises an address that its node lacks{{ with $labels.node }}: {{ . }}{{ end }}.
+            An etcd member advertises the wrong address{{ with $labels.node }}: {{ . }}{{ end }}.
             {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosEtcdAddressWrong', cluster=%q, node=%q}[1h]))" $labels.cluster $labels.node | query }}
             {{- with .Labels.detail }}
             {{ . }}
@@ -293,7 +333,7 @@ groups:
             Next: {{ .Labels.next }}
             {{- end }}
           runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosEtcdAddressWrong.md
-          summary: An etcd member advertises an address that its node lacks.
+          summary: An etcd member advertises the wrong address.
       - alert: TalosVIPNotHeld
         expr: group by (cluster) (talos_health:alert{alertname="TalosVIPNotHeld"} <= time() - 120)
         for: 1m
@@ -1474,6 +1514,26 @@ groups:
             {{- end }}
           runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosDNSForwardingFailing.md
           summary: CoreDNS gets no answers from upstream.
+      - alert: TalosLoadBalancerNotAnnounced
+        expr: group by (cluster) (talos_health:alert{alertname="TalosLoadBalancerNotAnnounced"})
+        for: 15m
+        labels:
+          collector: addon
+          severity: warning
+        annotations:
+          description: |-
+            MetalLB has no node to announce from.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosLoadBalancerNotAnnounced', cluster=%q}[1h]))" $labels.cluster | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosLoadBalancerNotAnnounced.md
+          summary: MetalLB has no node to announce from.
       - alert: TalosManifestNotApplied
         expr: group by (cluster) (talos_health:alert{alertname="TalosManifestNotApplied"})
         for: 10m
