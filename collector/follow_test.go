@@ -137,6 +137,15 @@ func TestServicesAreFollowed(t *testing.T) {
 		},
 		findings: []string{"warning service_unhealthy other w1 ext-vpn"}, says: []string{"login failed"},
 	}, {
+		name: "one that has no health check, and exits after a minute each time",
+		change: func(w *world) {
+			w.setService("w1", state.Service{
+				ID: "ext-vpn", State: "Running", Started: ago(58 * time.Second), Cycle: 65 * time.Second, LastExit: "going to restart forever: task failed", Exited: ago(63 * time.Second),
+			})
+			w.log("w1", state.ServiceLog("ext-vpn"), ago(64*time.Second).Format("2006/01/02 15:04:05")+" failed to log in: no answer")
+		},
+		findings: []string{"warning service_unhealthy other w1 ext-vpn"}, says: []string{"failed to log in"},
+	}, {
 		name: "the runtime takes the kubelet with it",
 		change: func(w *world) {
 			w.crashService("w1", "cri", "containerd: failed to load TOML: /etc/cri/conf.d/cri.toml: (9, 1): unterminated table")
@@ -427,6 +436,14 @@ func TestStaticPodsAreFollowed(t *testing.T) {
 			w.service("cp2", "etcd").LastExit = `Error running Containerd(etcd), going to restart forever: task "etcd" failed: exit code 255`
 		},
 		findings: []string{"warning static_pod_not_running not_rendered cp2 kube-apiserver"}, says: []string{"etcd has been restarted", "Reboot cp2"},
+	}, {
+		name: "never rendered, since a controller fails",
+		change: func(w *world) {
+			w.kube, w.machine("cp2").StaticPods.Data = nil, nil
+			w.failController("cp2", "k8s.RenderConfigsStaticPodController", "other", ago(time.Hour), ago(time.Second))
+		},
+		findings: []string{"warning static_pod_not_running not_rendered cp2 kube-apiserver", "warning controller_failing other cp2 k8s.RenderConfigsStaticPodController"},
+		links:    []string{"static_pod_not_running cp2 < controller_failing cp2"},
 	}, {
 		name: "a workload's log and last words are not read",
 		change: func(w *world) {

@@ -53,6 +53,10 @@ var ControllerFailing = &check.Problem{
 			id := servicesByController[root.Subject]
 			return id != "" && c.Node(root.Node) != nil && heldUp(c.Node(root.Node), root.Subject) == id && (effect.Subject == id || effect.Says(`"`+id+`"`))
 		},
+	}, {
+		// No control-plane pod is rendered until its secrets and its files are.
+		Effects: []finding.Problem{"static_pod_not_running"}, Causes: []finding.Cause{cause.NotRendered},
+		If: func(_ *state.Cluster, root, _ *finding.Finding) bool { return podRenderers.Match(root.Subject) },
 	}},
 }
 
@@ -97,6 +101,8 @@ func judgeControllers(c *state.Cluster, r *check.Result) {
 		}
 	}
 }
+
+var podRenderers = config.Patterns{"k8s.Render*", "k8s.ControlPlane*", "secrets.Kubernetes*", "secrets.RootKubernetesController"}
 
 // servicesByController has the controllers without which a service cannot start.
 // They wait for nothing that starts later.

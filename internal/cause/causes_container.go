@@ -153,6 +153,7 @@ var addonCauses = []finding.CauseEntry{
 		Steps: steps(
 			run("See which nodes have one.", "kubectl get nodes -o custom-columns=NAME:.metadata.name,CIDRS:.spec.podCIDRs"),
 			say("See that kube-controller-manager runs with allocate-node-cidrs and a cluster-cidr that has room for every node."),
+			say("Cilium by default takes its ranges from cilium-operator instead, so see that it runs."),
 		),
 		Patterns:       []string{`pod cidr not assigned`, `there are no remaining cidrs left`},
 		Transient:      []string{`required ipv[46] podcidr not available`},

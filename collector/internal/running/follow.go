@@ -132,7 +132,11 @@ func verdictOn(c *state.Cluster, r *check.Result, n *state.Node, service string,
 	kind := kindOf(service)
 	// etcd and the kubelet say when they give up, and log much else before.
 	ended := exited && kind == cause.ServiceLog
-	line, found := tell(r.Log(n, state.ServiceLog(service), serviceQueries[kind]).Current(), c.Now, ended, !exited && hasLasted(c, since))
+	now := c.Now
+	if last, _ := n.Service(service); ended && !last.Exited.IsZero() {
+		now = last.Exited
+	}
+	line, found := tell(r.Log(n, state.ServiceLog(service), serviceQueries[kind]).Current(), now, ended, !exited && hasLasted(c, since))
 	// A service's log spans its runs, and not every program marks where one starts.
 	return line, found && (exited || line.Weight != cause.Fatal || c.Now.Sub(line.Time) < longestBackOff)
 }

@@ -82,7 +82,7 @@ func addHistory(service *state.Service, events []*machine.ServiceEvent) {
 	starts, stopped := 0, false
 	for _, event := range slices.Backward(events) {
 		switch at, message := TimeOf(event.GetTs()), event.GetMsg(); {
-		case event.GetState() == "Stopping":
+		case strings.HasPrefix(message, "Sending SIG"):
 			stopped = true
 		case strings.HasPrefix(message, "Started task "), strings.HasPrefix(message, "Process ") && strings.Contains(message, " started with PID "):
 			service.Started = cmp.Or(service.Started, at)
