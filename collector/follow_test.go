@@ -338,6 +338,13 @@ func TestEtcdIsFollowed(t *testing.T) {
 		},
 		findings: []string{"critical etcd_alarm etcd_no_space cp1 0000000000000001"},
 		says:     []string{"talosctl -n 192.0.2.3 etcd defrag\n# Defragment the member on cp1", "talosctl -n 192.0.2.1 etcd defrag"}, omits: []string{"192.0.2.2 etcd defrag"},
+	}, {
+		name: "and so is one whose size is not known",
+		change: func(w *world) {
+			w.machine("cp1").Etcd.Alarms.Data = []state.EtcdAlarm{{MemberID: 1, Name: "NOSPACE"}}
+			w.machine("cp2").Etcd.Status.SetErr(state.ErrUnavailable)
+		},
+		findings: []string{"critical etcd_alarm etcd_no_space cp1 0000000000000001"}, says: []string{"192.0.2.2 etcd defrag"}, omits: []string{"192.0.2.3 etcd defrag"},
 	}})
 }
 

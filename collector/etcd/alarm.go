@@ -115,11 +115,10 @@ var (
 
 func judgeAlarms(c *state.Cluster, r *check.Result) {
 	etcd := Join(c)
+	alarms, known := etcd.alarms()
 	if c.Talos.Saved {
 		judgeLoggedAlarms(r, etcd)
-		return
 	}
-	alarms, known := etcd.alarms()
 	for _, seat := range etcd.watched() {
 		if known && seat.id() != "" {
 			judgeMemberAlarms(c, r, seat, alarms)
@@ -145,14 +144,10 @@ func (s Members) freeSpace(c *state.Cluster, alarms map[state.EtcdAlarm]bool) st
 		last              finding.Target
 	)
 	for _, seat := range s.Seats {
-		if seat.status == nil {
+		if !seat.mayBeFull(c, alarms) {
 			continue
 		}
-		limit := float64(seat.Node.Talos.Etcd.QuotaBytes) * c.Config.Thresholds.EtcdSpaceRatio
-		if float64(seat.status.SizeBytes) < limit && !alarms[state.EtcdAlarm{MemberID: seat.status.MemberID, Name: "NOSPACE"}] {
-			continue
-		}
-		if last = seat.Node.Target(); seat.status.Leader == seat.status.MemberID {
+		if last = seat.Node.Target(); seat.status != nil && seat.status.Leader == seat.status.MemberID {
 			leader = append(leader, last.Script(defragment))
 		} else {
 			followers = append(followers, last.Script(defragment))
@@ -162,6 +157,15 @@ func (s Members) freeSpace(c *state.Cluster, alarms map[state.EtcdAlarm]bool) st
 		return ""
 	}
 	return strings.Join(slices.Concat([]string{last.Script(readEtcdStatus)}, followers, leader, []string{last.Script(raiseQuota, disarm)}), "\n")
+}
+
+// mayBeFull is true of a member that runs, unless it is seen to have room.
+func (s *Seat) mayBeFull(c *state.Cluster, alarms map[state.EtcdAlarm]bool) bool {
+	if s.status == nil {
+		return s.Health.OK
+	}
+	return float64(s.status.SizeBytes) >= float64(s.Node.Talos.Etcd.QuotaBytes)*c.Config.Thresholds.EtcdSpaceRatio ||
+		alarms[state.EtcdAlarm{MemberID: s.status.MemberID, Name: "NOSPACE"}]
 }
 
 func judgeMemberAlarms(c *state.Cluster, r *check.Result, seat *Seat, raised map[state.EtcdAlarm]bool) {
