@@ -16,6 +16,8 @@ const (
 	FilesystemMismatch   finding.Cause = "filesystem_mismatch"
 	MountFailed          finding.Cause = "mount_failed"
 	InstallDiskMissing   finding.Cause = "install_disk_missing"
+	PartitioningFailed   finding.Cause = "partitioning_failed"
+	KernelArgMissing     finding.Cause = "kernel_argument_missing"
 	BootedFromMedia      finding.Cause = "booted_from_install_media"
 	BootloaderFailed     finding.Cause = "bootloader_failed"
 	VersionUnsupported   finding.Cause = "version_unsupported"
@@ -115,6 +117,18 @@ var taskCauses = []finding.CauseEntry{
 		Patterns: []string{`specified install disk does not exist`, `no disks matched the expression`, `(failed to open blockdevice|install.* lstat) /dev/\S+ .*no such file`, `no disk found matching provided`},
 	},
 	{
+		Cause:    PartitioningFailed,
+		Meaning:  "The kernel refuses the new partitions of the disk, most often because it still holds old ones, or LVM or RAID on them.",
+		Steps:    steps(showDisks, say("If nothing on it is needed, wipe the whole disk, reboot, and install again. Do not boot the installer from that same disk.")),
+		Patterns: []string{`failed to (write gpt|add partition \d|sync kernel partitions|inform kernel)`},
+	},
+	{
+		Cause:    KernelArgMissing,
+		Meaning:  "The machine was booted without a kernel argument that Talos requires.",
+		Steps:    steps(say("Add the argument in the evidence to the command line of the kernel, as in the PXE configuration.")),
+		Patterns: []string{`kspp kernel parameter \S+ (is required|was found with)`},
+	},
+	{
 		Cause:    BootedFromMedia,
 		Meaning:  "Talos is installed on the disk, and the machine has booted from the ISO or the network again.",
 		Steps:    steps(say("Remove the install media, or put the disk first in the boot order, and reboot.")),
@@ -175,7 +189,7 @@ var taskCauses = []finding.CauseEntry{
 		Steps: steps(listMembers,
 			say("Bring back or remove the members that are down first. The only control plane of a cluster cannot leave, so reset it with --graceful=false."),
 		),
-		Patterns: []string{`failed to leave cluster`, `leaveetcd \(\d+/\d+\): failed`, `is insufficient to maintain quorum`, `all members must be (healthy|running) to perform an upgrade`},
+		Patterns: []string{`failed to leave cluster`, `(leaving|remove member|running task).*not enough started members`, `leaveetcd \(\d+/\d+\): failed`, `is insufficient to maintain quorum`, `all members must be (healthy|running) to perform an upgrade`},
 	},
 	unmountBusy,
 	{

@@ -32,6 +32,8 @@ const (
 	ManifestConflict         finding.Cause = "manifest_conflict"
 	AlreadyJoined            finding.Cause = "already_joined"
 	NoSchedulableNode        finding.Cause = "no_schedulable_node"
+	KubeletMountMissing finding.Cause = "kubelet_mount_missing"
+	PreflightFailed finding.Cause = "preflight_failed"
 	ExtensionMissing         finding.Cause = "extension_missing"
 )
 
@@ -169,6 +171,18 @@ var clientCauses = []finding.CauseEntry{
 		Steps:    steps(run("See which {node} has. iSCSI needs iscsi-tools, and Longhorn util-linux-tools too.", "talosctl -n {address} get extensions")),
 		Patterns: []string{`nsenter: (failed to|can't) execute "?(?P<subject>[\w.-]+)"?: no such file`, `make sure you have iscsiadm/open-iscsi installed`},
 	},
+	{
+		Cause:    KubeletMountMissing,
+		Meaning:  "The kubelet does not see the path of a local volume. On Talos it runs in a container, and sees only what is mounted into that.",
+		Steps:    steps(say("Put the volumes on a user volume under /var/mnt, or add their folder to machine.kubelet.extraMounts.")),
+		Patterns: []string{`initialization failed for volume .* path "/\S+" does not exist`},
+	},
+	{
+		Cause:    PreflightFailed,
+		Meaning:  "The machine lacks what kubeadm needs: root, two CPUs, enough memory, or a tool.",
+		Steps:    steps(say("Provide what the evidence names, and try again.")),
+		Patterns: []string{`^ (\[error )?(isprivilegeduser|numcpu|mem|fileexisting-\S+)\]: `},
+	},
 	withPatterns(tokenRefused, `unable to authenticate the request.*(invalid bearer token|token (has expired|is not valid yet))`),
 	withPatterns(etcdUnreachable, `error from server.*etcdserver: (no leader|request timed out|leader changed)`, `\[-\]etcd(-readiness)? failed`),
 	{
@@ -234,7 +248,7 @@ var clientCauses = []finding.CauseEntry{
 		Cause:    KubeletUnreachable,
 		Meaning:  "The API server cannot reach the kubelet: the Node has the wrong address, or TCP port 10250 is blocked.",
 		Steps:    steps(run("See which address each Node has.", "kubectl get nodes -o wide"), say("On Talos, choose it with machine.kubelet.nodeIP.validSubnets.")),
-		Patterns: []string{`error from server.*dial tcp \S+:10250: `},
+		Patterns: []string{`error from server.*dial tcp \S+:10250: `, `error from server.*:10250/\S+ .*` + transportText},
 	},
 	{
 		Cause:   DiscoveryIncomplete,

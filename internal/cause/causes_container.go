@@ -135,8 +135,11 @@ var addonCauses = []finding.CauseEntry{
 			run("See which modules {node} has loaded.", "talosctl -n {address} read /proc/modules"),
 			say("Load the module at boot, on Talos under machine.kernel.modules. One that Talos does not ship needs its system extension."),
 		),
-		Patterns:  []string{`failed to check br_netfilter`, `can't use the ipvs proxier`, `ipvs proxier will not be used`, `(vxlan|wireguard|geneve)\S* .*operation not supported`},
-		Transient: []string{`module (?P<subject>\w+) not found`, `bridge-nf-call-ip6?tables: no such file`},
+		Patterns: []string{
+			`failed to check br_netfilter`, `can't use the ipvs proxier`, `ipvs proxier will not be used`, `(vxlan|wireguard|geneve)\S* .*operation not supported`,
+			`nvml error: driver not loaded`, `communicate with the nvidia driver`,
+		},
+		Transient: []string{`module (?P<subject>\w+) not found`, `could not load module (?P<subject>\w+)`, `bridge-nf-call-ip6?tables: no such file`},
 	},
 	{
 		Cause:   BPFLoadFailed,
@@ -196,7 +199,7 @@ var addonCauses = []finding.CauseEntry{
 			run("See where it forwards to.", "kubectl -n kube-system get configmap coredns -o yaml"),
 			say("Give the nodes DNS servers that are neither a loopback address nor the cluster DNS. With systemd-resolved, set resolvConf of the kubelet to /run/systemd/resolve/resolv.conf."),
 		),
-		Patterns: []string{`plugin/loop: loop `},
+		Patterns: []string{`plugin/loop: .*(loop \(|loop detected)`},
 	},
 	{
 		Cause:   DNSUpstreamUnreachable,

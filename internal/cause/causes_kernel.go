@@ -99,6 +99,7 @@ var diskCauses = []finding.CauseEntry{
 		Steps:   replaceDisk,
 		Patterns: []string{
 			`(i/o|critical target|timeout|device offline|recoverable transport|critical space allocation) error, dev ` + device, `buffer i/o error on dev(ice)? ` + device,
+			xfs + `metadata i/o error.* error 5\b`,
 		},
 	},
 	{
@@ -131,7 +132,7 @@ var filesystemCauses = []finding.CauseEntry{
 		Cause:    FilesystemShutDown,
 		Meaning:  "XFS has shut a filesystem down after an error. Nothing on it can be read or written until it is mounted again.",
 		Steps:    append(steps(say("If it is a volume of the node, reboot {node}. If it is that of a pod, restart the pod once its storage is back.")), replaceDisk...),
-		Patterns: []string{xfs + `.*(shutting down filesystem|filesystem has been shut down|log i/o error)`},
+		Patterns: []string{xfs + `.*(shutting down filesystem|filesystem has been shut down|log i/o error|xfs_log_force: error|xfs_do_force_shutdown)`},
 	},
 	{
 		Cause:    FilesystemReadOnly,

@@ -12,6 +12,7 @@ const (
 	ConfigInvalid           finding.Cause = "config_invalid"
 	ExecFormatError         finding.Cause = "exec_format_error"
 	CPUUnsupported          finding.Cause = "cpu_unsupported"
+	UserNamespacesOff       finding.Cause = "user_namespaces_off"
 	PortInUse               finding.Cause = "port_in_use"
 	AddressMissing          finding.Cause = "address_missing"
 	FileMissing             finding.Cause = "file_missing"
@@ -155,6 +156,12 @@ var hostCauses = []finding.CauseEntry{
 		),
 		Transient: []string{`too many open files`, `inotify.* no space left on device`},
 	},
+	{
+		Cause:     UserNamespacesOff,
+		Meaning:   "It needs a user namespace, and the node allows none. The kernel words that as a lack of space.",
+		Steps:     steps(say("Raise user.max_user_namespaces, on Talos under machine.sysctls. Talos sets it to 0.")),
+		Transient: []string{`(fork/exec /proc/self/exe|cannot clone|unshare\S*( failed)?): no space left on device`},
+	},
 	diskFull, ioError,
 	{
 		Cause:     OOMKilled,
@@ -222,7 +229,7 @@ var fileCauses = []finding.CauseEntry{
 		Cause:          PermissionDenied,
 		Meaning:        "It may not open a file that it needs. On Talos, the control-plane pods do not run as root.",
 		Steps:          steps(say("Correct the mode or the owner of the file in the evidence. For one from machine.files, that is its permissions.")),
-		Transient:      []string{`(open|stat|mkdir) /\S+ permission denied`},
+		Transient:      []string{`(open|stat|mkdir|cannot create (regular file|directory)) "?/\S+ permission denied`},
 		UsualAtStartup: true,
 	},
 }

@@ -69,7 +69,7 @@ var kubeletCauses = []finding.CauseEntry{
 		Cause:    SwapEnabled,
 		Meaning:  "Swap is on, and the kubelet is set to refuse that.",
 		Steps:    steps(run("See the swap devices.", "ssh {address} swapon --show"), say("Turn swap off for good, or set failSwapOn to false in the configuration of the kubelet.")),
-		Patterns: []string{`running with swap on is not supported`},
+		Patterns: []string{`running with swap on is not supported`, `swap\]: swap is (enabled|supported)`},
 	},
 	{
 		Cause:   CgroupUnsupported,
@@ -80,7 +80,7 @@ var kubeletCauses = []finding.CauseEntry{
 		),
 		Patterns: []string{
 			`not run on a host using cgroup v1`, `is different from docker cgroup driver`, `following cgroup subsystem not mounted`, `has some missing (controllers|paths)`,
-			`failed to initialize top level qos containers`,
+			`failed to initialize top level qos containers`, `cannot enter cgroupv2`,
 		},
 	},
 	{
@@ -162,16 +162,19 @@ var noNodeIP = finding.CauseEntry{
 // serviceCauses are in Talos's events, or the logs of its lesser services.
 var serviceCauses = []finding.CauseEntry{
 	{
-		Cause:    RuntimeDataCorrupt,
-		Meaning:  "containerd's own database or state is damaged, as after a power cut or a full disk.",
-		Steps:    steps(say("Drain {node} and reset its EPHEMERAL partition. On a control plane, see first that etcd has quorum without it.")),
-		Patterns: []string{`failed to recover state: `, `(meta|metadata)\.db.*(invalid database|checksum error)`, `metadata\.v1\.bolt.*invalid database`},
+		Cause:   RuntimeDataCorrupt,
+		Meaning: "containerd's own database or state is damaged, as after a power cut or a full disk.",
+		Steps:   steps(say("Drain {node} and reset its EPHEMERAL partition. On a control plane, see first that etcd has quorum without it.")),
+		Patterns: []string{
+			`failed to recover state: `, `(meta|metadata)\.db.*(invalid database|checksum error)`, `metadata\.v1\.bolt.*invalid database`,
+			`(failed to create (containerd )?container|error unpacking image).*(content digest \S+ not found|snapshot \S* ?does not exist|failed to stat parent|missing parent)`,
+		},
 	},
 	{
 		Cause:    MountSourceMissing,
 		Meaning:  "A path that is to be mounted into its container does not exist on the node, or cannot be made.",
 		Steps:    steps(say("Correct the source of the mount in the evidence. On Talos, the kubelet has machine.kubelet.extraMounts, and only paths under /var can be made.")),
-		Patterns: []string{`error mounting "\S+" to rootfs.*(no such file|not a directory)`, `failed to create runner: mkdir \S+ not a directory`},
+		Patterns: []string{`error mounting "\S+" to rootfs.*(no such file|not a directory)`, `failed to create runner: mkdir \S+ not a directory`, `hostpath type check failed`},
 	},
 	{
 		Cause:   ISCSIRecordInvalid,

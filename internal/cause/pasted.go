@@ -13,6 +13,8 @@ var anyRules = sync.OnceValue(func() *ruleSet {
 		talosRules().rules, kernelRules().rules, rulesOf(ClientMessage, clientCauses),
 		rulesOf(ContainerMessage, controlPlaneCauses), rulesOf(ServiceMessage, kubeletCauses), rulesOf(ContainerMessage, addonCauses),
 		rulesOf(ServiceMessage, serviceCauses), rulesOf(ContainerMessage, startCauses), rulesOf(VolumeMessage, provisioningCauses),
+		rulesOf(ControllerMessage, pick(machineCauses, KernelModuleMissing, ModuleRejected, RouteConflict, GatewayUnreachable, LinkSettingRefused, JoinTokenRefused, TrustdUnreachable)),
+		rulesOf(ControllerMessage, pick(controllerCauses, KubeletAuthzUnavailable)),
 	)
 })
 

@@ -132,7 +132,7 @@ func writerOf(r cause.Record, about component) component {
 // signedBy looks in a line that shows a failure for words that name its program.
 func signedBy(r cause.Record) component {
 	text := r.Caller + " " + r.Text
-	if containsAny(text, "kubelet.go", "kubelet_node_status.go", "run Kubelet", "kubelet flag", "kubelet config", "bin/kubelet", "he kubelet is") {
+	if containsAny(text, "kubelet.go", "kubelet_node_status.go", "run Kubelet", "kubelet flag", "kubelet config", "bin/kubelet", "he kubelet is", "kube-node-lease", "csi_plugin.go") {
 		return service("kubelet")
 	}
 	for _, kind := range podKinds {

@@ -86,7 +86,7 @@ func (e *Explainer) add(s sighting) bool {
 		if len(e.tallies) == MaxFindings {
 			return false
 		}
-		t = &tally{}
+		t = &tally{place: len(e.tallies)}
 		e.tallies[key.detached()] = t
 	}
 	t.add(s)

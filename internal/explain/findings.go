@@ -23,35 +23,50 @@ func (e *Explainer) Findings() []finding.Finding {
 	fold(tallies, isVaguer)
 	fold(tallies, isSymptomOf)
 	findings := make([]finding.Finding, 0, len(tallies))
-	depths := map[finding.Labels]int{}
+	depths, places := map[finding.Labels]int{}, map[finding.Problem]int{}
 	for key, t := range tallies {
 		f := t.finding(key, e.sawStart)
 		e.blameLimitRange(&f, t.target)
 		findings, depths[f.Labels] = append(findings, f), depth(f, t)
+		if place, found := places[f.Problem]; depths[f.Labels] == ofMachine && (!found || t.place < place) {
+			places[f.Problem] = t.place
+		}
 	}
 	findings = collector.Catalogue.Merge(findings)
 	slices.SortStableFunc(findings, func(a, b finding.Finding) int {
 		order := cmp.Or(a.Severity.Compare(b.Severity), depths[b.Labels]-depths[a.Labels])
-		if order == 0 && a.Problem == b.Problem {
+		switch {
+		case order != 0:
+			return order
+		case a.Problem == b.Problem:
 			return rank(a) - rank(b)
+		case depths[a.Labels] == ofMachine:
+			return places[a.Problem] - places[b.Problem] // one sets off the next
 		}
-		return order
+		return 0
 	})
 	link(findings)
 	return findings
 }
 
-// depth says how near a finding is to a root cause.
+// How near a finding is to a root cause.
+const (
+	withoutCause = iota
+	ofSymptom
+	ofProgram
+	ofMachine
+)
+
 func depth(f finding.Finding, t *tally) int {
 	switch {
 	case !t.hasCause:
-		return 0
+		return withoutCause
 	case f.Cause != finding.Unknown && slices.Contains(check.Symptoms, f.Cause):
-		return 1
+		return ofSymptom
 	case slices.Contains(machineFamilies, collector.Catalogue.Find(f.Problem).Family):
-		return 3
+		return ofMachine
 	}
-	return 2
+	return ofProgram
 }
 
 // machineFamilies are faults of what every program on a node runs on.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/controller"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/etcd"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/hostnet"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/kernel"
@@ -28,6 +29,9 @@ func (p *parser) reportLine(r cause.Record, line cause.Line, c component) {
 		line.Family = cause.ClientMessage
 	}
 	s := sightingOf(line, c)
+	if r.Level == cause.WarnLevel && (strings.HasPrefix(r.Caller, "version.go") || r.IsPlain() && strings.Contains(r.Text, "]: ")) {
+		s.harmless = "kubeadm only warns of this, and goes on."
+	}
 	if s.problem == etcd.EtcdMemberUnhealthy.ID || s.problem == etcd.EtcdAlarm.ID {
 		s.subject = p.memberID(r)
 	}
@@ -66,7 +70,7 @@ func sightingOf(line cause.Line, c component) sighting {
 	if !has(collector.Catalogue.Find(s.problem), s.cause) {
 		s.cause = finding.Unknown // the problem says it all
 	}
-	isUsual := line.Entry().UsualAtStartup && !containsAny(line.Message, "no route to host", "i/o timeout")
+	isUsual := (line.Entry().UsualAtStartup || line.Cause == cause.LinkFlapping) && !containsAny(line.Message, "no route to host", "i/o timeout")
 	switch {
 	case line.Family == cause.ContainerOOMMessage:
 		s.harmless = "This is no fault of the node."
@@ -114,6 +118,7 @@ var familyHomes = map[cause.Family]home{
 	cause.ImageMessage:        {pasted.ImagePullFailing, ""},
 	cause.ContainerMessage:    {pasted.ProgramFailing, ""},
 	cause.ContainerOOMMessage: {pasted.ContainerAtLimit, ""},
+	cause.ControllerMessage:   {controller.ControllerFailing, ""},
 	cause.ClientMessage:       {pasted.CommandFailing, ""},
 }
 

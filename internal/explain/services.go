@@ -23,6 +23,8 @@ type serviceState struct {
 	reason cause.Line
 	// hasExited is set once it has failed, or has had to be started again.
 	hasExited, isUnhealthy bool
+	// awaited counts the lines in which the boot waits for it, 15 s apart.
+	awaited int
 	// since is by the log's clock, and age from talosctl service.
 	since time.Time
 	age   time.Duration
@@ -112,6 +114,7 @@ func (p *parser) awaitedServices(r cause.Record) bool {
 	for name := range strings.SplitSeq(awaited, ", service ") {
 		if id := nameOrNone(cause.Unquote(name)); id != "" {
 			s := p.services.get(serviceKey{r.Node, id})
+			s.awaited++
 			s.since, s.age = cmp.Or(s.since, r.Clock()), max(s.age, r.Uptime-bootTime)
 			s.state, s.event = cmp.Or(s.state, "awaited"), cmp.Or(s.event, "the boot has not finished without it")
 		}
@@ -150,6 +153,8 @@ func (s *services) sighting(key serviceKey) (sighting, bool) {
 	switch {
 	case state.hasExited || isStuck:
 		found.harmless, found.transient = "", false
+	case isWaiting && state.awaited > 2 && (reason.Weight == 0 || found.harmless != ""):
+		found.harmless = usualAtStartup
 	case isWaiting && (reason.Weight == 0 || found.harmless != ""):
 		return sighting{}, false
 	case state.age > 0:

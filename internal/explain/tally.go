@@ -95,6 +95,8 @@ type tally struct {
 	notes       names
 	samples     []string
 	sightings   int
+	// place is its order in the text.
+	place int
 }
 
 // names is a set that keeps its first few members, in order.
