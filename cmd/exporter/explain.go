@@ -103,9 +103,9 @@ func (e *explanation) result() (report.Result, report.TextOptions) {
 		scope = append(scope, "Logs show what happened once; check shows what is wrong now.")
 	case len(e.saved) == 0:
 		scope = append(scope, "The input has no failure message that explain recognises, which does not show that all is well.")
-		if lines := e.text.Unrecognised(); len(lines) > 0 {
-			scope = append(scope, "Its most telling lines:\n  "+strings.Join(lines, "\n  "))
-		}
+	}
+	if lines := e.text.Unrecognised(); len(lines) > 0 && len(e.saved) == 0 && !result.Fails(finding.Warning) {
+		scope = append(scope, "The most telling lines that it does not recognise:\n  "+strings.Join(lines, "\n  "))
 	}
 	for _, saved := range e.saved {
 		for _, f := range saved.Findings {

@@ -207,6 +207,8 @@ var taskCauses = []finding.CauseEntry{
 }
 
 var taskTable = slices.Concat(taskCauses, volumeCauses, []finding.CauseEntry{
+	withPatterns(diskFull, `no space left on device`),
+	withPatterns(pick(hostCauses, PortInUse)[0], `address already in use`),
 	// One sequence cancels another, as when a machine that still boots is told to reboot.
 	{Cause: finding.Other, Patterns: []string{`(\): failed:|\d: failed,) (\d errors? occurred: \* )?context canceled`}},
 })

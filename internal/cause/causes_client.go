@@ -131,7 +131,7 @@ var clientCauses = []finding.CauseEntry{
 	},
 	{
 		Cause:    ServiceNotStarted,
-		Meaning:  "The service has not started on this node: it still waits for something, or the node is a worker.",
+		Meaning:  "The service has not started on this node: it still waits for something, the node is a worker, or the name is misspelt.",
 		Steps:    steps(run("See what it waits for.", "talosctl -n {address} services")),
 		Patterns: []string{`log "(?P<subject>[\w-]+)" was not registered`},
 	},

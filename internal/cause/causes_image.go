@@ -93,7 +93,10 @@ var imageCauses = []finding.CauseEntry{
 			say("Remove the image from the node and from any mirror, so that it is pulled again."),
 			say("If a power cut has damaged the image store, drain {node} and reset its EPHEMERAL partition."),
 		),
-		Patterns: []string{`unexpected commit (digest|size)`, `content digest \S+ not found`, `wrong diff id`, `invalid tar header`, `gzip: invalid`, `parent snapshot \S+ does not exist`},
+		Patterns: []string{
+`unexpected commit (digest|size)`, `content digest \S+ not found`, `wrong diff id`, `invalid tar header`, `gzip: invalid`, `parent snapshot \S+ does not exist`,
+`blob not found`, `reader from content store`, `missing parent`,
+},
 	},
 	{
 		Cause:   ImageNotFound,

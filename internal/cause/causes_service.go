@@ -123,7 +123,7 @@ var kubeletCauses = []finding.CauseEntry{
 			run("See the name that {node} has now.", "talosctl -n {address} get nodename"),
 			say("Give it its old host name back for good. To keep the new one, delete the old Node, and reset the machine so that it joins again."),
 		),
-		Patterns: []string{`node "\S+" is not allowed to modify node "`, `can only access node lease with the same name`, `can only access csinode with the same name`},
+		Patterns: []string{`forbidden: node \S+ (is not allowed to|cannot) modify node `, `can only access node lease with the same name`, `can only access csinode with the same name`},
 	},
 	runtimeDown,
 	withPatterns(etcdNoSpace, `database space exceeded`),
@@ -131,7 +131,7 @@ var kubeletCauses = []finding.CauseEntry{
 		Cause:          KubeletUnauthorized,
 		Meaning:        "The API server does not accept the kubelet's credentials.",
 		Steps:          steps(run("Look for a request from {node} that nothing has approved or signed.", "kubectl get csr"), say("If there is none, compare the clock and the cluster secrets of {node} with those of the control planes.")),
-		Transient:      []string{`(register node|ensure lease exists).*(: unauthorized|user "system:anonymous")`},
+		Transient:      []string{`(register node|ensure lease exists).*(: unauthorized|user "system:anonymous")`, `failed to list .*user "system:anonymous"`},
 		UsualAtStartup: true,
 	},
 }

@@ -87,7 +87,8 @@ var kubeletVoices = []struct {
 }
 
 func (p *parser) sandboxFailure(line string, m marks) []sighting {
-	if !m.has(sandboxTopic) && isTeardown(line) {
+	// containerd quotes a sandbox's name when it cannot read its own state, and exits.
+	if (!m.has(sandboxTopic) && isTeardown(line)) || strings.Contains(line, "failed to recover state") {
 		return nil
 	}
 	parsed, isKubelet := cause.KubeletLine{}, false

@@ -127,8 +127,9 @@ func (p *parser) endObject() {
 	if line == "" {
 		return
 	}
-	found := p.message(line, findMarks([]byte(line)))
-	if found == nil {
+	m := findMarks([]byte(line))
+	found := p.message(line, m)
+	if found == nil && (!m.has(noticeTopic) || !p.notice(cause.ParseRecord(line))) {
 		p.line(line)
 	}
 	for _, s := range found {

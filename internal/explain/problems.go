@@ -74,7 +74,7 @@ func sightingOf(line cause.Line, c component) sighting {
 	switch {
 	case line.Family == cause.ContainerOOMMessage:
 		s.harmless = "This is no fault of the node."
-	case line.Cause == cause.RoleDenied || line.Cause == cause.NotControlPlane:
+	case line.Cause == cause.RoleDenied || line.Cause == cause.NotControlPlane || line.Cause == cause.ServiceNotStarted:
 		s.harmless = "A sound cluster answers like this."
 	case line.Weight == cause.Transient && (isUsual || containsAny(line.Message, "network is unreachable", "on [::1]:53")):
 		s.harmless, s.transient = usualAtStartup, true

@@ -104,7 +104,8 @@ func (p *parser) resourceRow(line string, cells []string) bool {
 	switch kind := cells[2]; {
 	case kind == "VolumeStatus" && slices.Contains(rest, "failed"):
 		s = volumeFailure(id, "")
-	case kind == "VolumeStatus" && slices.Contains(rest, "waiting"):
+	// In a container, Talos's own volumes wait for good.
+	case kind == "VolumeStatus" && slices.Contains(rest, "waiting") && strings.Index(id, "-") == 1:
 		s = volumeFailure(id, "")
 		s.cause, s.isSymptom, s.transient = "volume_waiting", false, true
 	case kind == "KubeSpanPeerStatus" && slices.Contains(rest, "down"):

@@ -153,7 +153,7 @@ func (s *services) sighting(key serviceKey) (sighting, bool) {
 	switch {
 	case state.hasExited || isStuck:
 		found.harmless, found.transient = "", false
-	case isWaiting && state.awaited > 2 && (reason.Weight == 0 || found.harmless != ""):
+	case isWaiting && (state.awaited > 2 && reason.Weight == 0 || state.age > 0 && found.cause == cause.NotBootstrapped):
 		found.harmless = usualAtStartup
 	case isWaiting && (reason.Weight == 0 || found.harmless != ""):
 		return sighting{}, false
