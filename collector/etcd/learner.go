@@ -45,7 +45,7 @@ var EtcdLearner = &check.Problem{
 		readEtcdStatus, readEtcdLog,
 		{Say: "A raft index that stands still means that the leader cannot reach {node} on TCP port 2380. Talos stops trying after ten minutes, so reboot the node once that is fixed."},
 	},
-	Family: cause.EtcdMessage,
+	Family: cause.EtcdMessage, Only: cause.OfEtcd,
 }
 
 func judgeLearners(c *state.Cluster, r *check.Result) {

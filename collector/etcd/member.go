@@ -67,7 +67,7 @@ var EtcdMemberUnhealthy = &check.Problem{
 			{Say: "On a new cluster, run talosctl bootstrap once, on one node. On one that has lost its data, add --recover-from with a snapshot."},
 		}},
 	},
-	Family:   cause.EtcdMessage,
+	Family: cause.EtcdMessage, Only: cause.OfEtcd,
 	Explains: []check.Link{withoutEtcd(false), {Effects: []finding.Problem{"etcd_writes_failing"}}},
 }
 

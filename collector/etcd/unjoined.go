@@ -46,7 +46,7 @@ var EtcdNodeWithoutMember = &check.Problem{
 		readEtcdService,
 		{"A learner or a dead member in this list keeps new ones from joining.", "talosctl -n {peer} etcd members"},
 	},
-	Family:   cause.EtcdMessage,
+	Family: cause.EtcdMessage, Only: cause.OfEtcd,
 	Explains: []check.Link{withoutEtcd(false)},
 }
 

@@ -65,7 +65,7 @@ var CNIAgentDown = &check.Problem{
 			{Say: "Let the namespace have privileged pods.", Run: "kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=privileged --overwrite"},
 		}},
 	},
-	Family: cause.ContainerMessage, Only: cause.OfAddons,
+	Family: cause.ContainerMessage, Only: cause.OfAgents,
 	Explains: []check.Link{{
 		// A sandbox failure names the agent as its culprit where it can be that of the agent.
 		Effects: []finding.Problem{"sandbox_failing"},

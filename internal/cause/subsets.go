@@ -8,9 +8,13 @@ import (
 
 // The parts of a family that one kind of thing can have.
 var (
-	// OfStaticPods and OfAddons are parts of ContainerMessage.
+	// OfStaticPods, OfAgents and OfAddons are parts of ContainerMessage.
 	OfStaticPods = namesOf(controlPlaneCauses, etcdCauses, startCauses, hostCauses, apiClientCauses, fileCauses, imageCauses)
-	OfAddons     = namesOf(addonCauses, startCauses, hostCauses, apiClientCauses, fileCauses, imageCauses)
+	OfAgents     = without(ofAnyAddon, DNSLoop, DNSUpstreamUnreachable)
+	OfAddons     = without(ofAnyAddon, BPFLoadFailed, PodCIDRMismatch, InterfaceNotFound, BGPPeerDown, CRDsMissing)
+	ofAnyAddon   = without(namesOf(addonCauses, startCauses, hostCauses, apiClientCauses, fileCauses, imageCauses), LeaderElectionLost)
+	// OfEtcd is EtcdMessage without what only other services wait for.
+	OfEtcd = without(namesOf(Causes[EtcdMessage]), ISCSIRecordInvalid, DeviceMissing, ExtensionConfigMissing, TrustdUnreachable)
 	// OfRunningKubelet is the part of ServiceMessage that does not end the kubelet.
 	OfRunningKubelet = []finding.Cause{
 		NodeLabelRefused, BootstrapTokenRefused, NodeIPMissing, NodeNameRefused, RuntimeDown, EtcdNoSpace, KubeletUnauthorized, TooManyOpenFiles,
@@ -31,4 +35,8 @@ func namesOf(tables ...[]finding.CauseEntry) (names []finding.Cause) {
 		names = append(names, entry.Cause)
 	}
 	return names
+}
+
+func without(names []finding.Cause, dropped ...finding.Cause) []finding.Cause {
+	return slices.DeleteFunc(slices.Clone(names), func(name finding.Cause) bool { return slices.Contains(dropped, name) })
 }
