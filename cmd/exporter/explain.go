@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -51,6 +52,7 @@ func explainFiles(f *flags) (exitCode, error) {
 		}
 	}
 	result, options := e.result()
+	result.Cluster = cmp.Or(redact.Name(f.monitor.ClusterName), e.cluster())
 	return verdict(result, finding.Severity(f.failOn)), printResult(f, result, options)
 }
 
@@ -90,6 +92,16 @@ func openInput(name string, options bundle.Options) (*bundle.Input, error) {
 		return bundle.Read("standard input", os.Stdin, options)
 	}
 	return bundle.Open(name, options)
+}
+
+// cluster is the name that the bundles give, unless they differ.
+func (e *explanation) cluster() (name string) {
+	for _, saved := range e.saved {
+		if name = cmp.Or(name, saved.Cluster); saved.Cluster != "" && saved.Cluster != name {
+			return ""
+		}
+	}
+	return name
 }
 
 func (e *explanation) result() (report.Result, report.TextOptions) {

@@ -72,6 +72,7 @@ func newApplication(f *flags) *kingpin.Application {
 	f.addTalosFlags(app)
 	f.addReportFlags(app)
 
+	app.Flag("cluster.name", "The cluster's name, in reports and notifications. Otherwise Talos's name for it, or that of the context.").PlaceHolder("NAME").StringVar(&f.monitor.ClusterName)
 	app.Flag("config.file", "YAML file of further expected objects, things to ignore, and thresholds.").PlaceHolder("FILE").StringVar(&f.configFile)
 	app.Flag("config.check", "Validate --config.file and --web.config.file, and exit.").BoolVar(&f.configCheck)
 	durationFlag(app, &f.monitor.Interval, monitor.DefaultInterval, "monitor.interval", "How often the cluster is judged between scrapes, to fetch the causes of new faults.")

@@ -50,7 +50,7 @@ func newMonitor(f *flags, logger *slog.Logger) (*monitor.Monitor, error) {
 	if o.Config, err = loadConfig(f); err != nil {
 		return nil, err
 	}
-	if o.Kube, err = newKubeSource(f, o); err != nil {
+	if o.Kube, o.KubeContext, err = newKubeSource(f, o); err != nil {
 		return nil, err
 	}
 	if o.Talos, err = newTalosSource(f, o); err != nil {
@@ -64,19 +64,19 @@ func newMonitor(f *flags, logger *slog.Logger) (*monitor.Monitor, error) {
 }
 
 // newKubeSource returns nil if it is turned off, or there are no credentials.
-func newKubeSource(f *flags, m monitor.Options) (*kube.Source, error) {
+func newKubeSource(f *flags, m monitor.Options) (source *kube.Source, context string, err error) {
 	if !f.useKube {
-		return nil, nil
+		return nil, "", nil
 	}
-	rest, err := kube.LoadConfig(f.credentials)
+	rest, context, err := kube.LoadConfig(f.credentials)
 	if errors.Is(err, kube.ErrNotConfigured) {
 		if f.kube.ClusterEndpoint != "" {
-			return nil, fmt.Errorf("--kube.cluster-endpoint needs --kubeconfig: %w", err)
+			return nil, "", fmt.Errorf("--kube.cluster-endpoint needs --kubeconfig: %w", err)
 		}
-		return nil, nil
+		return nil, "", nil
 	}
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	rest.UserAgent = version.ComponentUserAgent(program)
 
@@ -86,7 +86,8 @@ func newKubeSource(f *flags, m monitor.Options) (*kube.Source, error) {
 	o.Leases = apiserver.LeaseKeys(m.Config)
 	o.SlowWrite = m.Config.Thresholds.EtcdSlowWrite
 	o.Logger = m.Logger.With("source", "kubernetes")
-	return kube.New(o)
+	source, err = kube.New(o)
+	return source, context, err
 }
 
 // newTalosSource returns nil if it is turned off, or there is no talosconfig.

@@ -14,6 +14,8 @@ import (
 
 // Report is one judgement of the cluster. It is shared, and must not be changed.
 type Report struct {
+	// Cluster is the cluster's name, or empty if nothing gives one.
+	Cluster string
 	// Time is when it was made, by the local clock.
 	Time time.Time
 	// Findings are as Catalogue.Merge leaves them, and not capped.

@@ -33,6 +33,8 @@ type Options struct {
 	// Kube and Talos are nil when that source is not configured.
 	Kube  *kube.Source
 	Talos *talos.Source
+	// ClusterName, if set, wins over the name that Talos gives, and that over KubeContext.
+	ClusterName, KubeContext string
 	// Interval is how often the cluster is judged between scrapes, to tell
 	// the Talos source what to read, and to log changes.
 	Interval time.Duration
@@ -159,6 +161,7 @@ func (m *Monitor) judge() {
 	}
 	cluster := state.Join(time.Now(), kubeViews, talosViews, m.options.Config)
 	m.latest = check.Run(cluster, m.options.Checks)
+	m.latest.Cluster = m.options.clusterName(talosViews)
 	m.latest.Sources = sourceStates(cluster, m.kubeInputs)
 	m.history.fillSince(m.latest, cluster.Now)
 	m.alerts = m.evaluator.Evaluate(m.latest.Time, cluster, m.latest)

@@ -21,7 +21,7 @@ func JudgeSaved(saved *bundle.Snapshot, checks []*check.Check, cfg *config.Confi
 			break
 		}
 	}
-	report.Time = saved.Time
+	report.Cluster, report.Time = saved.Cluster, saved.Time
 
 	panicked := map[string]bool{}
 	for _, result := range report.Results {

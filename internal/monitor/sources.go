@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -26,4 +27,9 @@ func sourceStates(c *state.Cluster, kubeInputs []state.Input) []check.SourceStat
 		}
 	}
 	return states
+}
+
+func (o *Options) clusterName(views *state.Talos) string {
+	views = cmp.Or(views, &state.Talos{})
+	return redact.Name(cmp.Or(o.ClusterName, views.ClusterName, o.KubeContext, views.Context))
 }

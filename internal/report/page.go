@@ -48,19 +48,21 @@ var PagePolicy = func() string {
 }()
 
 // Of returns the result within a monitor's report.
-func Of(r *check.Report) Result { return Result{Findings: r.Findings, Unchecked: r.Unchecked} }
+func Of(r *check.Report) Result {
+	return Result{Cluster: r.Cluster, Findings: r.Findings, Unchecked: r.Unchecked}
+}
 
 type page struct {
-	Style                    template.CSS
-	Version, Summary         string
-	Tone                     tone
-	Time                     time.Time
-	Nodes                    int
-	Index, Entries, Silenced excerpt[*entry]
-	Missed, Skipped          excerpt[*gap]
-	Checks                   []check.Health
-	Rows                     excerpt[gridRow]
-	Sources                  []source
+	Style                     template.CSS
+	Cluster, Version, Summary string
+	Tone                      tone
+	Time                      time.Time
+	Nodes                     int
+	Index, Entries, Silenced  excerpt[*entry]
+	Missed, Skipped           excerpt[*gap]
+	Checks                    []check.Health
+	Rows                      excerpt[gridRow]
+	Sources                   []source
 }
 
 // Page writes the status page.
@@ -69,7 +71,7 @@ func Page(w io.Writer, r *check.Report, version string) error {
 	incomplete := Of(r).Incomplete()
 	missed, skipped := groupGaps(r.Unchecked)
 	return pageTemplate.Execute(w, page{
-		Style: template.CSS(pageStyle), Version: version, Time: r.Time, Nodes: len(r.Nodes),
+		Style: template.CSS(pageStyle), Cluster: r.Cluster, Version: version, Time: r.Time, Nodes: len(r.Nodes),
 		Summary: summary(entries, silenced, incomplete), Tone: overallTone(entries, incomplete),
 		Index: firstOf(entries, maxIndexEntries), Entries: firstOf(entries, maxPageEntries), Silenced: firstOf(silenced, maxPageEntries),
 		Missed: firstOf(missed, maxGaps), Skipped: firstOf(skipped, maxGaps),

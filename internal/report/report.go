@@ -14,6 +14,8 @@ import (
 
 // Result is what a look at a cluster, or at its logs, came to.
 type Result struct {
+	// Cluster is empty if its name is not known.
+	Cluster string `json:"cluster"`
 	// Findings are as Catalogue.Merge leaves them.
 	Findings  []finding.Finding   `json:"findings"`
 	Unchecked []finding.Unchecked `json:"unchecked"`

@@ -165,8 +165,8 @@ func TestJSONHasEveryField(t *testing.T) {
 	full := resultOf(bare("sandbox_failing", finding.Info, "", ""))
 	full.Unchecked = []finding.Unchecked{{Collector: "etcd"}}
 	for want, r := range map[string]Result{
-		`{"findings":[],"unchecked":[]}`: {},
-		`{"findings":[{"id":"c3be7578113d01ed","problem":"sandbox_failing","severity":"info","cause":"unknown","node":"","subject":"","culprit":"","plugin":"",` +
+		`{"cluster":"","findings":[],"unchecked":[]}`: {},
+		`{"cluster":"","findings":[{"id":"c3be7578113d01ed","problem":"sandbox_failing","severity":"info","cause":"unknown","node":"","subject":"","culprit":"","plugin":"",` +
 			`"count":1,"since":null,"evidence":[],"fix":"","caused_by":"","silenced":null}],"unchecked":[{"collector":"etcd","node":"","reason":"","skipped":false}]}`: full,
 	} {
 		var out, compact bytes.Buffer

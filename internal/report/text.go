@@ -37,6 +37,9 @@ var toneColours = map[tone]string{
 // Text writes the result for a person, worst first.
 func (r Result) Text(w io.Writer, options TextOptions) error {
 	p := printer{bufio.NewWriter(w), options}
+	if r.Cluster != "" {
+		p.line(p.paint(bold, "Cluster "+r.Cluster) + "\n")
+	}
 	entries, silenced := incidents(r.Findings)
 	for _, e := range entries {
 		p.entry(e)

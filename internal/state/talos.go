@@ -35,6 +35,8 @@ type Talos struct {
 	Endpoints                          []Endpoint
 	// Nodes are sorted by name. They are kept while Talos cannot be read.
 	Nodes []*TalosNode
+	// ClusterName is what Talos calls the cluster, if known. Context is that of the talosconfig.
+	ClusterName, Context string
 	// ClusterEndpoint is the Kubernetes endpoint as host:port, if known.
 	ClusterEndpoint string
 	// Saved is set for a support bundle, in which logs stand in for what it lacks.

@@ -101,7 +101,8 @@ func start(t *testing.T, server string, options kube.Options) *source {
 	t.Helper()
 	grant(t, kube.Rules(options.Inputs))
 	path := must(cp.WriteKubeconfig(userOf(t), server, controlplane.Identity{User: userOf(t)}))(t)
-	options.Config = must(kube.LoadConfig(kube.Credentials{Kubeconfig: path}))(t)
+	config, _, err := kube.LoadConfig(kube.Credentials{Kubeconfig: path})
+	options.Config = must(config, err)(t)
 	s := &source{must(kube.New(options))(t), t, options.Inputs}
 	stopped := make(chan struct{})
 	go func() {

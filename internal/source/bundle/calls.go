@@ -15,7 +15,6 @@ import (
 var (
 	platformKey = read.Key{Namespace: "runtime", Kind: "PlatformMetadatas.talos.dev", ID: "platformmetadata"}
 	memoryKey   = read.Key{Namespace: "perf", Kind: "MemoryStats.perf.talos.dev", ID: "latest"}
-	clusterKey  = read.Key{Namespace: "cluster", Kind: "Infos.cluster.talos.dev", ID: "current"}
 )
 
 // Call implements read.Client, by making the replies again from what talosctl printed of them.

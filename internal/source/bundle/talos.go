@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos/read"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
@@ -60,11 +59,11 @@ func readBundle(l *layout, options Options) *Snapshot {
 	slices.SortFunc(s.Talos.Nodes, func(a, b *state.TalosNode) int { return cmp.Compare(a.Name, b.Name) })
 	s.addLoggedSandboxFailures()
 
-	var info struct {
-		Name string `yaml:"clusterName"`
+	for _, n := range s.nodes {
+		if s.Cluster = read.ClusterName(n); s.Cluster != "" {
+			break
+		}
 	}
-	_, _ = read.Get(s.nodes[0], clusterKey, &info)
-	s.Cluster = redact.Name(info.Name)
 	return s
 }
 

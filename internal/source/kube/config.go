@@ -34,29 +34,30 @@ type Credentials struct {
 }
 
 // LoadConfig finds credentials as kubectl does: in the named file, else in
-// those of $KUBECONFIG, else in ~/.kube/config, else in the pod.
-func LoadConfig(credentials Credentials) (*rest.Config, error) {
+// those of $KUBECONFIG, else in ~/.kube/config, else in the pod, which has no context.
+func LoadConfig(credentials Credentials) (config *rest.Config, context string, err error) {
 	server, err := serverURL(credentials.Server)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	rules := loadingRules(credentials.Kubeconfig)
 	merged, err := readKubeconfigs(rules)
 	if err != nil {
-		return nil, kubeconfigError(rules, err)
+		return nil, "", kubeconfigError(rules, err)
 	}
 	// Tools leave an empty ~/.kube/config behind, which configures nothing.
 	if credentials.Kubeconfig == "" && clientcmdapi.IsConfigEmpty(merged) {
 		if credentials.Context != "" {
-			return nil, fmt.Errorf("context %q was named, but no kubeconfig was found", credentials.Context)
+			return nil, "", fmt.Errorf("context %q was named, but no kubeconfig was found", credentials.Context)
 		}
-		return podConfig(server)
+		config, err = podConfig(server)
+		return config, "", err
 	}
-	config, err := contextConfig(merged, credentials.Context, server)
+	config, err = contextConfig(merged, credentials.Context, server)
 	if err != nil {
-		return nil, kubeconfigError(rules, err)
+		return nil, "", kubeconfigError(rules, err)
 	}
-	return config, nil
+	return config, cmp.Or(credentials.Context, merged.CurrentContext), nil
 }
 
 func serverURL(server string) (string, error) {

@@ -41,14 +41,14 @@ func TestLoadConfig(t *testing.T) {
 	home := isolate(t)
 	wantHost := func(credentials Credentials, want string) {
 		t.Helper()
-		config, err := LoadConfig(credentials)
+		config, _, err := LoadConfig(credentials)
 		check(t, err)
 		if config.Host != want || config.BearerToken != "planted" {
 			t.Errorf("%+v: got %s with token %q, want %s", credentials, config.Host, config.BearerToken, want)
 		}
 	}
 	writeFile(t, filepath.Join(home, ".kube", "config"), "")
-	if _, err := LoadConfig(Credentials{}); !errors.Is(err, ErrNotConfigured) {
+	if _, _, err := LoadConfig(Credentials{}); !errors.Is(err, ErrNotConfigured) {
 		t.Errorf("with nothing to find: got %v", err)
 	}
 	usual := writeFile(t, filepath.Join(home, ".kube", "config"), kubeconfig)
@@ -72,7 +72,7 @@ func TestKubeconfigPathsAndPlugins(t *testing.T) {
 	home := isolate(t)
 	user := `{tokenFile: token, exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: login}}`
 	token := writeFile(t, filepath.Join(home, "token"), "from a file")
-	config, err := LoadConfig(Credentials{Kubeconfig: writeFile(t, filepath.Join(home, "config"), strings.Replace(kubeconfig, "{token: planted}", user, 1))})
+	config, _, err := LoadConfig(Credentials{Kubeconfig: writeFile(t, filepath.Join(home, "config"), strings.Replace(kubeconfig, "{token: planted}", user, 1))})
 	check(t, err)
 	if config.BearerTokenFile != token || !config.ExecProvider.StdinUnavailable {
 		t.Errorf("got token file %s and plugin %+v", config.BearerTokenFile, config.ExecProvider)
@@ -81,18 +81,18 @@ func TestKubeconfigPathsAndPlugins(t *testing.T) {
 
 func TestBadKubeconfig(t *testing.T) {
 	path := filepath.Join(isolate(t), "config")
-	_, err := LoadConfig(Credentials{Kubeconfig: path})
+	_, _, err := LoadConfig(Credentials{Kubeconfig: path})
 	wantError(t, err, path+": no such file")
-	_, err = LoadConfig(Credentials{Context: "home"})
+	_, _, err = LoadConfig(Credentials{Context: "home"})
 	wantError(t, err, "no kubeconfig was found")
-	_, err = LoadConfig(Credentials{Server: "ftp://127.0.0.1"})
+	_, _, err = LoadConfig(Credentials{Server: "ftp://127.0.0.1"})
 	wantError(t, err, "is not an address")
 
 	check(t, os.Truncate(writeFile(t, path, kubeconfig), maxKubeconfigBytes+1))
-	_, err = LoadConfig(Credentials{Kubeconfig: path})
+	_, _, err = LoadConfig(Credentials{Kubeconfig: path})
 	wantError(t, err, "too large")
 	t.Setenv("KUBECONFIG", path+".absent")
-	_, err = LoadConfig(Credentials{})
+	_, _, err = LoadConfig(Credentials{})
 	wantError(t, err, path+".absent: no such file")
 
 	changed := func(old, replacement string) string { return strings.Replace(kubeconfig, old, replacement, 1) }
@@ -111,7 +111,7 @@ func TestBadKubeconfig(t *testing.T) {
 		"absent.crt":                    changed(`:1"`, `:1", certificate-authority: absent.crt`),
 		"failed to find any PEM data":   changed("token: planted", "client-certificate-data: bm9uZQ==, client-key-data: bm9uZQ=="),
 	} {
-		_, err := LoadConfig(Credentials{Kubeconfig: writeFile(t, path, text)})
+		_, _, err := LoadConfig(Credentials{Kubeconfig: writeFile(t, path, text)})
 		wantError(t, err, want)
 		wantError(t, err, path)
 		if err != nil && strings.Contains(err.Error(), "planted") {

@@ -66,7 +66,7 @@ func New(opts Options) (*Source, error) {
 func (s *Source) Snapshot() *state.Talos {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	snapshot := &state.Talos{Nodes: s.inventory.Views(), ClusterEndpoint: s.inventory.ClusterEndpoint}
+	snapshot := &state.Talos{Nodes: s.inventory.Views(), ClusterName: s.inventory.ClusterName, ClusterEndpoint: s.inventory.ClusterEndpoint}
 	s.pool.Fill(snapshot)
 	return snapshot
 }

@@ -95,7 +95,7 @@ func (p *Pool) Fill(t *state.Talos) {
 	t.FreshAt = p.freshAt
 	t.SetErr(p.blind)
 	if c := p.credential; c != nil {
-		t.CredentialIssued, t.CredentialExpiry = c.issued, c.expiry
+		t.Context, t.CredentialIssued, t.CredentialExpiry = c.context, c.issued, c.expiry
 	}
 	for _, e := range p.endpoints {
 		if !e.fallback || e.err == nil {

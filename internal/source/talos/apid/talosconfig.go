@@ -31,6 +31,7 @@ const maxTalosconfigBytes = 4 << 20
 
 // credential is the chosen context of a talosconfig, checked and ready to use.
 type credential struct {
+	context          string
 	endpoints, nodes []string
 	tls              *tls.Config
 	issued, expiry   time.Time
@@ -148,6 +149,7 @@ func parseTalosconfig(text []byte, opts Options) (*credential, error) {
 	if err != nil {
 		return nil, fmt.Errorf("context %q: %w", redact.Name(name), err)
 	}
+	parsed.context = name
 	return parsed, nil
 }
 

@@ -27,6 +27,7 @@ type Inventory struct {
 	aliases map[string]string
 	// vips are the addresses that Talos has called VIPs.
 	vips            map[string]bool
+	ClusterName     string
 	ClusterEndpoint string
 	EtcdMembers     []state.EtcdMember
 
@@ -69,6 +70,7 @@ func (inv *Inventory) Learn(n *Node, id *read.Identity) {
 	for _, address := range id.VIPs {
 		inv.vips[address] = true
 	}
+	inv.ClusterName = cmp.Or(id.ClusterName, inv.ClusterName)
 	inv.ClusterEndpoint = cmp.Or(id.ClusterEndpoint, inv.ClusterEndpoint)
 }
 

@@ -17,6 +17,7 @@ var (
 	apiServersKey   = Key{"controlplane", "Endpoints.kubernetes.talos.dev", "kube-apiserver"}
 	machineTypeKey  = Key{"config", "MachineTypes.config.talos.dev", "machine-type"}
 	machineIDKey    = Key{"cluster", "Identities.cluster.talos.dev", "local"}
+	clusterInfoKey  = Key{"cluster", "Infos.cluster.talos.dev", "current"}
 	membersKey      = Key{"cluster", "Members.cluster.talos.dev", ""}
 	hostnameKey     = Key{"network", "HostnameStatuses.net.talos.dev", "hostname"}
 	addressesKey    = Key{"network", "NodeAddresses.net.talos.dev", "routed-no-k8s"}
@@ -41,7 +42,7 @@ type Identity struct {
 
 	// The rest is read on control planes, which alone can hold a VIP.
 	VIPs, KubeletIPs, APIServers []string
-	ClusterEndpoint              string
+	ClusterName, ClusterEndpoint string
 }
 
 // Member is a machine as cluster discovery has it.
@@ -118,6 +119,7 @@ func (id *Identity) readControlPlane(c Client) error {
 		func() { _, errs[0] = Get(c, kubeletIPsKey, &kubeletIPs) },
 		func() { _, errs[1] = Get(c, apiServersKey, &apiServers) },
 		func() { _, errs[2] = Get(c, kubePrismKey, &prism) },
+		func() { id.ClusterName = ClusterName(c) },
 		func() { vips, errs[3] = List(c, addressSpecsKey, vipOf) },
 	)
 	id.KubeletIPs, id.APIServers, id.VIPs = host.Append(nil, kubeletIPs.Addresses...), host.Append(nil, apiServers.Addresses...), host.Append(nil, vips...)
@@ -129,6 +131,15 @@ func (id *Identity) readControlPlane(c Client) error {
 		}
 	}
 	return cmp.Or(optional(errs[0]), optional(errs[1]), optional(errs[2]), optional(errs[3]))
+}
+
+// ClusterName is empty if it cannot be read, since nothing is judged by it. A worker may not know it.
+func ClusterName(c Client) string {
+	var info struct {
+		Name string `yaml:"clusterName"`
+	}
+	_, _ = Get(c, clusterInfoKey, &info)
+	return redact.Name(info.Name)
 }
 
 // vipOf returns the address of a spec that Talos's VIP operator made, else "".
