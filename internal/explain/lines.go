@@ -3,6 +3,8 @@ package explain
 import (
 	"bytes"
 	"iter"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 )
 
 // splitLines is a bufio.SplitFunc for lines of any length.
@@ -56,8 +58,16 @@ func entriesOf(line []byte) iter.Seq[[]byte] {
 var startsHeader = [256]bool{'I': true, 'W': true, 'E': true, 'F': true, '{': true, 'u': true, '[': true}
 
 func isEntryHeader(text []byte) bool {
-	return isKlogHeader(text) || hasPrefix(text, `{"ts":`) || hasPrefix(text, "user: warning: [") || isUptime(text) ||
-		hasPrefix(text, "Error from server (") || (hasPrefix(text, "Warning ") && hasPrefix(bytes.TrimLeft(text[len("Warning"):], " "), "Failed"))
+	switch {
+	case len(text) == 0:
+		return false
+	case text[0] == '{':
+		return hasPrefix(text, `{"ts":`)
+	case text[0] == 'u':
+		return hasPrefix(text, "user: warning: [")
+	}
+	return isKlogHeader(text) || isUptime(text) || hasPrefix(text, "Error from server (") ||
+		(hasPrefix(text, "Warning ") && hasPrefix(bytes.TrimLeft(text[len("Warning"):], " "), "Failed"))
 }
 
 // isUptime looks for the time that the kernel's console puts before a line.
@@ -66,24 +76,11 @@ func isUptime(text []byte) bool {
 		return false
 	}
 	uptime, _, found := bytes.Cut(text[:min(len(text), 18)], []byte("] "))
-	return found && fits(uptime[max(len(uptime)-8, 0):], "0.000000")
+	return found && cause.Fits(uptime[max(len(uptime)-8, 0):], "0.000000")
 }
 
 func isKlogHeader(text []byte) bool {
-	return len(text) > 0 && (text[0] == 'I' || text[0] == 'W' || text[0] == 'E' || text[0] == 'F') && fits(text[1:], "0000 00:00:00")
-}
-
-// fits reports whether text starts with layout, in which 0 is any digit.
-func fits(text []byte, layout string) bool {
-	if len(text) < len(layout) {
-		return false
-	}
-	for i := range len(layout) {
-		if c := text[i]; c != layout[i] && (layout[i] != '0' || !isDigit(c)) {
-			return false
-		}
-	}
-	return true
+	return len(text) > 0 && (text[0] == 'I' || text[0] == 'W' || text[0] == 'E' || text[0] == 'F') && cause.Fits(text[1:], "0000 00:00:00")
 }
 
 func isDigit(c byte) bool { return c >= '0' && c <= '9' }
@@ -116,10 +113,10 @@ func startsEntry(line []byte) bool {
 }
 
 func startsLogEntry(text []byte) bool {
-	if isKlogHeader(text) || isUptime(text) || fits(text, "0000-00-00") || fits(text, "0000/00/00") {
+	if isKlogHeader(text) || isUptime(text) || cause.Fits(text, "0000-00-00") || cause.Fits(text, "0000/00/00") {
 		return true
 	}
-	if len(text) > 7 && text[3] == ' ' && text[6] == ' ' && fits(text[7:], "00:00:00") {
+	if len(text) > 7 && text[3] == ' ' && text[6] == ' ' && cause.Fits(text[7:], "00:00:00") {
 		return true // Jan 02 15:04:05
 	}
 	for _, prefix := range entryPrefixes {

@@ -46,8 +46,8 @@ func (p *parser) record(r cause.Record) {
 	p.noticeBoot(r)
 	switch {
 	// Most of what apid and machined log is calls that went well.
-	case r.Level == cause.DebugLevel, containsAny(r.Text[:min(len(r.Text), 48)], "OK [/", "/authz/"):
-	case r.Writer == cause.TalosWriter || strings.Contains(r.Text, `{"component": "`):
+	case r.Level == cause.DebugLevel, r.IsPlain() && containsAny(r.Text[:min(len(r.Text), 48)], "OK [/", "/authz/"):
+	case r.Writer == cause.TalosWriter || (r.IsPlain() && strings.Contains(r.Text, `{"component": "`)):
 		p.services.tick(r)
 		if !p.serviceEvent(r) && !p.machineNotice(r) && !p.explained(r, component{}, cause.TalosLog) && !p.quotesError(r) {
 			p.unrecognised(r)

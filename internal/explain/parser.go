@@ -235,7 +235,7 @@ func talosctlPrefix(line []byte) string {
 	if addr, err := netip.ParseAddr(first); err == nil && addr.Zone() == "" {
 		return first
 	}
-	if isName(first) && (hasPrefix(rest, "user: ") || hasPrefix(rest, `{"ts":`) || fits(rest, "0000-00-00T")) {
+	if isName(first) && (hasPrefix(rest, "user: ") || hasPrefix(rest, `{"ts":`) || cause.Fits(rest, "0000-00-00T")) {
 		return first
 	}
 	return ""
