@@ -14,7 +14,7 @@ LAB_TEST := $(LAB) test -count=1 -timeout 60m
 RACE ?=
 
 # The tests of lab/alerting that need only Prometheus 2's promtool, which is not built from source.
-RULE_TESTS := ^Test(Promtool|.*UseWhatIsExported|SchemaFindsFaults|EveryAlertHasTestsAndARunbook)$$
+RULE_TESTS := ^Test(Promtool|.*UseWhatIsExported|SchemaFindsFaults)$$
 # test-lab runs every package of the lab that no other target does.
 OWN_TARGET := release|alerting|faults|page|kubelet
 
@@ -50,9 +50,9 @@ update-goldens: build lab-programs ## Rewrite lab/release/testdata/golden from t
 test-e2e: test-lab test-faults test-page ## Run all other tests that need no root; builds Prometheus 3 and Alertmanager
 
 test-lab: build lab-programs ## Test every scenario, the sources, the chart, and alerts through Alertmanager
-	$(TOOLS) kubectl talosctl helm actionlint prometheus promtool prometheus2 promtool2 alertmanager
+	$(TOOLS) kubectl talosctl helm actionlint prometheus promtool prometheus2 promtool2 alertmanager vmalert
 	$(LAB_TEST) -p 2 $$(go -C lab list ./... | grep -Ev '/lab/($(OWN_TARGET))$$')
-	$(LAB_TEST) ./alerting -skip '$(RULE_TESTS)'
+	$(LAB_TEST) ./alerting -skip '$(RULE_TESTS)' -parallel 3
 
 test-faults: build lab-programs ## Break the exporter's sources, then run a minute of the soak
 	$(LAB_TEST) ./faults
@@ -72,7 +72,7 @@ test-admission: lab-programs ## Hold 10,000 predictions to the real API server
 	$(LAB_TEST) -v ./admission -cases 10000
 
 test-waits: build lab-programs ## Time pages and blindness with the shipped waits and intervals
-	$(LAB_TEST) -v ./alerting -run TestIncidents -real-waits
+	$(LAB_TEST) -v ./alerting -run 'TestIncidents|TestOutages' -real-waits
 	$(LAB_TEST) -v ./faults -run Default -default-intervals
 
 FUZZ_TIME ?= 30s

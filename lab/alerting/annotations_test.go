@@ -2,7 +2,6 @@ package alerting
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"testing"
 	"text/template"
@@ -49,35 +48,12 @@ func (e expansion) query(expr string) ([]sample, error) {
 	return []sample{s}, nil
 }
 
-func label(name string, s sample) (string, error) {
-	value, present := s.Labels[name]
-	if !present {
-		return "", fmt.Errorf("the query gives no label %s", name)
-	}
-	return value, nil
-}
-
 func (e expansion) describe(alert alerts.Rule) (string, error) {
 	own, err := e.sampleOf(alert.Expr)
 	if err != nil {
 		return "", err
 	}
-	parsed, err := template.New(alert.Alert).Option("missingkey=error").Funcs(template.FuncMap{
-		"query": e.query,
-		"label": label,
-		"first": func(samples []sample) sample { return samples[0] },
-		"value": func(sample) float64 { return 1 },
-		"sortByLabel": func(name string, samples []sample) (_ []sample, err error) {
-			if len(samples) > 0 {
-				_, err = label(name, samples[0])
-			}
-			return samples, err
-		},
-		"reReplaceAll": func(pattern, with, text string) string {
-			return regexp.MustCompile(pattern).ReplaceAllString(text, with)
-		},
-		"humanizeTimestamp": fmt.Sprint,
-	}).Parse("{{ $labels := .Labels }}" + alert.Annotations["description"])
+	parsed, err := template.New(alert.Alert).Option("missingkey=error").Funcs(template.FuncMap{"query": e.query}).Parse("{{ $labels := .Labels }}" + alert.Annotations["description"])
 	if err != nil {
 		return "", err
 	}

@@ -27,8 +27,8 @@ var (
 	commandInComment = regexp.MustCompile(`^#.*: ((?:kubectl|talosctl) .*)`)
 )
 
-// commandLines returns the distinct commands of the runbooks, of the alerts'
-// descriptions, and of the catalogue's steps that only findings use.
+// commandLines returns the distinct commands of the runbooks, which have those of
+// the alerts' descriptions, and of the catalogue's steps that only findings use.
 func commandLines(t *testing.T) []string {
 	t.Helper()
 	scripts := []string{finding.Target{}.Script(slices.Concat(rbac.RestoreByRestart, etcd.FindCorruptMember, []finding.Step{rbac.Unfreeze, staticpod.MirrorReturns})...)}
@@ -39,21 +39,6 @@ func commandLines(t *testing.T) []string {
 			scripts = append(scripts, block[1])
 		}
 	}
-	rules := loadRules(t)
-	values := map[string]string{"culprit": "LimitRange/NAMESPACE/NAME", "configuration": "KIND/NAME", "object_namespace": "NAMESPACE", "node": "NODE", "address": "ADDRESS"}
-	described := expansion{schema: newSchema(rules), matches: true, value: func(label string) string {
-		if value, listed := values[label]; listed {
-			return value
-		}
-		return "NAME"
-	}}
-	for _, alert := range rules.Alerts() {
-		description, err := described.describe(alert)
-		must(t, err)
-		_, next, _ := strings.Cut(description, "\nNext: ")
-		scripts = append(scripts, next)
-	}
-
 	lines := set{}
 	for line := range strings.SplitSeq(strings.Join(scripts, "\n"), "\n") {
 		if match := commandInComment.FindStringSubmatch(line); match != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,7 +19,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/lab/scenario"
 )
 
-var realWaits = flag.Bool("real-waits", false, "run TestIncidents with the shipped waits and intervals, which takes over 20 minutes, and print the times to page")
+var realWaits = flag.Bool("real-waits", false, "run TestIncidents and TestOutages with the shipped waits and intervals, which takes over 20 minutes, and print the times to page")
 
 // incident is a fault, and the one notification that it should give.
 type incident struct {
@@ -26,12 +27,11 @@ type incident struct {
 	alert, receiver string
 	// says is what the description must hold.
 	says []string
-	// prompt marks one that must reach Alertmanager within three minutes.
-	prompt bool
+	// within, if set, is how soon it must fire with the shipped waits.
+	within time.Duration
 }
 
-// rounds lists the incidents. Those of one round are played at once, and the
-// last of the first round has the longest wait.
+// rounds lists the incidents. Those of one round are played at once.
 func rounds() [][]incident {
 	// Failed calls take several samples to show, which a busy machine cannot
 	// speed up as much as the rules.
@@ -41,17 +41,17 @@ func rounds() [][]incident {
 	}
 	return [][]incident{
 		{
-			{scenario.LimitRange, "TalosMirrorPodMissing", "tickets", []string{"kube-apiserver on cp1", "limit_range", "culprit LimitRange/kube-system/memory-defaults", "Next: kubectl -n kube-system describe LimitRange memory-defaults"}, true},
-			{scenario.Flannel, "TalosSandboxFailing", "tickets", []string{"on w1", "flannel_subnet_env_missing", "culprit DaemonSet/kube-system/kube-flannel"}, true},
-			{scenario.RBACDeleted, "TalosRBACObjectMissing", "tickets", []string{"ClusterRole/system:talos-nodes: not_found", "ClusterRoleBinding/system:talos-nodes: not_found"}, true},
-			{scenario.WebhookWithoutService, "TalosWebhookFailingClosed", "pager", []string{"policy.example.test", "service_not_found"}, false},
-			{failsOpen, "TalosWebhookFailingOpen", "tickets", []string{".example.test"}, false},
-			{scenario.LeaseNotRenewed, "TalosLeaseNotRenewed", "tickets", []string{"kube-system/kube-scheduler", "holder_silent"}, false},
-			{scenario.InstanceDown, "TalosAPIServerUnhealthy", "tickets", []string{"on cp2"}, false},
-			{scenario.NodeDown, "TalosNodeDown", "tickets", []string{"on w2", "node_down"}, false},
+			{scenario.LimitRange, "TalosMirrorPodMissing", "tickets", []string{"kube-apiserver on cp1", "limit_range", "culprit LimitRange/kube-system/memory-defaults", "Next: kubectl -n kube-system describe LimitRange memory-defaults"}, 3 * time.Minute},
+			{scenario.Flannel, "TalosSandboxFailing", "tickets", []string{"on w1", "flannel_subnet_env_missing", "culprit DaemonSet/kube-system/kube-flannel"}, 3 * time.Minute},
+			{scenario.RBACDeleted, "TalosRBACObjectMissing", "tickets", []string{"ClusterRole/system:talos-nodes ClusterRoleBinding/system:talos-nodes", "not_found"}, 3 * time.Minute},
+			{scenario.WebhookWithoutService, "TalosWebhookFailingClosed", "pager", []string{"policy.example.test", "service_not_found"}, 0},
+			{failsOpen, "TalosWebhookFailingOpen", "tickets", []string{".example.test"}, 0},
+			{scenario.LeaseNotRenewed, "TalosLeaseNotRenewed", "tickets", []string{"kube-system/kube-scheduler", "holder_silent"}, 0},
+			{scenario.InstanceDown, "TalosAPIServerUnhealthy", "tickets", []string{"on cp2"}, 0},
+			{scenario.NodeDown, "TalosNodeDown", "tickets", []string{"on w2", "node_down"}, 5 * time.Minute},
 		},
-		{{scenario.NoSpace, "TalosEtcdAlarm", "pager", []string{"NOSPACE", "etcd_no_space", "Next: talosctl -n 127."}, false}},
-		{{scenario.QuorumLost, "TalosEtcdQuorumLost", "pager", []string{"cp2 cp3", "Next: talosctl -n 127."}, false}},
+		{{scenario.NoSpace, "TalosEtcdAlarm", "pager", []string{"NOSPACE", "etcd_no_space", "Next: talosctl -n 127."}, 0}},
+		{{scenario.QuorumLost, "TalosEtcdQuorumLost", "pager", []string{"cp2 cp3", "Next: talosctl -n 127."}, 3 * time.Minute}},
 	}
 }
 
@@ -69,7 +69,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func startLab(t *testing.T) *lab {
+func startLab(t *testing.T, stack Options) *lab {
 	t.Helper()
 	l := &lab{speed: Fast}
 	if *realWaits {
@@ -92,26 +92,44 @@ func startLab(t *testing.T) *lab {
 	must(t, err)
 	t.Cleanup(func() { _ = l.exporter.Close() })
 
-	l.stack, err = Start(t.Context(), Options{Target: options.Address, Speed: l.speed, Notify: func(n Notification) { t.Log(n) }})
+	stack.Target, stack.Speed, stack.Notify = options.Address, l.speed, func(n Notification) { t.Log(n) }
+	l.stack, err = Start(t.Context(), stack)
 	must(t, err)
 	t.Cleanup(func() { _ = l.stack.Close() })
 	return l
 }
 
 func TestIncidents(t *testing.T) {
-	l, began := startLab(t), time.Now()
+	t.Parallel()
+	l, began := startLab(t, Options{}), time.Now()
+	l.play(t, func(round []incident) {
+		l.restartPrometheus(t, round)
+		l.restartExporter(t, round)
+	}, rounds())
+	t.Run("every panel has data", func(t *testing.T) {
+		for _, panel := range panelQueries(t) {
+			if data, err := l.stack.Query(t.Context(), panel.expr, began); err != nil || len(data) == 0 {
+				t.Errorf("%s: no data for %s (error: %v)", panel.where, panel.expr, err)
+			}
+		}
+	})
+}
+
+// play expects one start and one end for each incident. It calls disturb while those of the first round fire.
+func (l *lab) play(t *testing.T, disturb func([]incident), rounds [][]incident) {
+	began := time.Now()
 	var times []string
-	for i, round := range rounds() {
+	for i, round := range rounds {
 		l.awaitNoAlerts(t)
 		injected := map[string]time.Time{}
 		for _, incident := range round {
 			must(t, incident.Inject(t.Context(), l.cluster))
 			injected[incident.alert] = time.Now()
 		}
-		if i == 0 {
-			l.restartExporter(t, round[:len(round)-1])
-		}
 		fired := l.await(t, round, "firing")
+		if i == 0 && disturb != nil {
+			disturb(round)
+		}
 		fixed := time.Now()
 		for _, incident := range slices.Backward(round) {
 			must(t, incident.Fix(t.Context(), l.cluster))
@@ -125,8 +143,8 @@ func TestIncidents(t *testing.T) {
 				t.Errorf("%s resolved while its fault lasted", incident.alert)
 			}
 			toFire := start.StartsAt.Sub(injected[incident.alert])
-			if *realWaits && incident.prompt && toFire > 3*time.Minute {
-				t.Errorf("%s took %s to reach Alertmanager, want three minutes at most", incident.alert, toFire)
+			if *realWaits && incident.within > 0 && toFire > incident.within {
+				t.Errorf("%s took %s to fire, want %s at most", incident.alert, toFire, incident.within)
 			}
 			times = append(times, fmt.Sprintf("| %s | %s | %s | %s | %s |", incident.Name, incident.alert, toFire.Round(time.Second),
 				start.Received.Sub(injected[incident.alert]).Round(time.Second), end.Received.Sub(fixed).Round(time.Second)))
@@ -151,21 +169,18 @@ func TestIncidents(t *testing.T) {
 			}
 		}
 	})
-	t.Run("every rule and template evaluates", func(t *testing.T) {
-		for line := range strings.Lines(l.stack.Prometheus.Log()) {
-			if strings.Contains(line, "Evaluating rule failed") || strings.Contains(line, "Expanding alert template failed") {
-				t.Fatal(line)
-			}
-		}
-	})
-	t.Run("every panel has data", func(t *testing.T) {
-		for _, panel := range panelQueries(t) {
-			if data, err := l.stack.Query(t.Context(), panel.expr, began); err != nil || len(data) == 0 {
-				t.Errorf("%s: no data for %s (error: %v)", panel.where, panel.expr, err)
-			}
-		}
-	})
+	l.expectNoErrors(t)
 }
+
+func (l *lab) expectNoErrors(t *testing.T) {
+	t.Helper()
+	if line := evaluationError.FindString(l.stack.Prometheus.Log()); line != "" {
+		t.Error(line)
+	}
+}
+
+// evaluationError is how Prometheus and vmalert log a rule or a template that fails.
+var evaluationError = regexp.MustCompile(`.*(Evaluating rule failed|Expanding alert template failed|failed to execute).*`)
 
 func (i incident) check(t *testing.T, n Notification) {
 	t.Helper()
@@ -225,11 +240,21 @@ func (l *lab) awaitNoAlerts(t *testing.T) {
 // restartExporter leaves a gap in the scrapes while these incidents' alerts fire.
 func (l *lab) restartExporter(t *testing.T, firing []incident) {
 	t.Helper()
-	l.await(t, firing, "firing")
 	must(t, l.exporter.Close())
 	l.awaitTrue(t, fmt.Sprintf(`up == 0 and on () count(group by (alertname) (talos_health:held)) >= %d`, len(firing)))
 	restarted, err := exporter.Start(t.Context(), l.exporter.Options)
 	must(t, err)
 	l.exporter = restarted
 	l.awaitTrue(t, `talos_health_webhook_failing{failure_policy="Ignore"} == 1`)
+}
+
+// restartPrometheus expects the alerts back before Alertmanager gives them up, which takes three minutes or more.
+func (l *lab) restartPrometheus(t *testing.T, firing []incident) {
+	t.Helper()
+	must(t, l.stack.RestartPrometheus(t.Context()))
+	restarted := time.Now()
+	l.awaitTrue(t, fmt.Sprintf(`count(timestamp(ALERTS{alertstate="firing"}) > %d) == %d`, restarted.Unix()+1, len(firing)))
+	if took := time.Since(restarted); took > max(l.speed.Of(2*time.Minute), 15*time.Second) {
+		t.Errorf("the alerts fired again only after %s", took)
+	}
 }

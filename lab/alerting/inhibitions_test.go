@@ -22,7 +22,7 @@ var inhibitions = [][]string{
 		"EtcdQuorumLost", "NodeDown node=cp2", "SandboxFailing node=w1", "HealthCredentialExpiring",
 		"-APIServerNoneReady", "-ClusterEndpointDown", "-LeaseNotRenewed", "-EtcdMemberUnhealthy node=cp1", "-MirrorPodMissing node=cp1",
 	},
-	{"EtcdAlarm", "EtcdMemberUnhealthy node=cp1", "-EtcdSpaceLow", "-EtcdWritesFailing", "-ManifestNotApplied"},
+	{"EtcdAlarm", "ServiceUnhealthy node=cp1", "-EtcdSpaceLow", "-EtcdWritesFailing", "-ManifestNotApplied"},
 	{"APIServerNoneReady", "StaticPodNotRunning node=cp1", "-APIServerUnhealthy node=cp1", "-ClusterEndpointDown", "-WebhookFailingClosed"},
 	{"NodeDown node=w1", "ServiceUnhealthy node=w2", "RBACObjectMissing", "-ServiceUnhealthy node=w1", "-ApidDown node=w1"},
 	{"SandboxesFailingOnMostNodes", "-SandboxFailing node=w1", "-CNIAgentDown node=w2"},

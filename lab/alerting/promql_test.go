@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	policy "github.com/taloshealthexporter/talos-health-exporter/internal/alerting"
+
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
@@ -49,7 +51,7 @@ func newSchema(rules alerts.File) schema {
 		metrics: map[string]set{"process_start_time_seconds": setOf(scraperLabels), "ALERTS": setOf([]string{"alertname", "alertstate"})},
 		values:  map[string]set{"alertname": {}, "collector": {}, "problem": {}, "reason": setOf([]string{string("cordoned")})},
 	}
-	descs := monitor.Metrics()
+	descs := slices.Concat(monitor.Metrics(), policy.NewSeries(collector.Checks).Descs())
 	for _, c := range collector.All {
 		descs = append(descs, check.Gauges(collector.Of(c))...)
 		s.values["collector"][c.Name] = true
@@ -60,6 +62,9 @@ func newSchema(rules alerts.File) schema {
 	for _, entry := range collector.Catalogue {
 		s.values["problem"][string(entry.ID)] = true
 	}
+	for mute := check.Maintenance; mute <= check.APIOutage; mute <<= 1 {
+		s.values["reason"][mute.String()] = true
+	}
 	// Rules read each other and themselves, so go round until all have been fed.
 	for range 3 {
 		for _, group := range rules.Groups {
@@ -68,14 +73,10 @@ func newSchema(rules alerts.File) schema {
 				if rule.Alert != "" {
 					name, s.values["alertname"][rule.Alert] = "ALERTS", true
 				}
-				if reason, mutes := rule.Labels["reason"]; mutes {
-					s.values["reason"][reason] = true
-				}
 				has, _ := s.check(rule.Expr)
 				s.metrics[name] = setOf(s.metrics[name].list(), has.list(), slices.Collect(maps.Keys(rule.Labels)))
 			}
 		}
-		s.metrics["ALERTS_FOR_STATE"] = s.metrics["ALERTS"]
 	}
 	return s
 }
@@ -174,7 +175,8 @@ func (w *walker) keep(has set, listed []string, only bool, operator string) set 
 	}
 	kept := maps.Clone(has)
 	maps.DeleteFunc(kept, func(name string, _ bool) bool { return slices.Contains(listed, name) != only })
-	if has[alerts.ClusterLabel] && !kept[alerts.ClusterLabel] && !w.oneCluster {
+	// A cluster's id finds it under another name.
+	if has[alerts.ClusterLabel] && !kept[alerts.ClusterLabel] && !kept["id"] && !w.oneCluster {
 		w.fault("%s drops the cluster label", operator)
 	}
 	return kept

@@ -16,7 +16,7 @@ import (
 func (s *Stack) Settle(ctx context.Context) error {
 	// By the scrape after the next, the rules have had their turn.
 	seen := time.Now().Add(3 * s.speed.Of(scrapeInterval))
-	quiet := fmt.Sprintf(`timestamp(up) > %d unless on () ALERTS{alertstate="pending"}`, seen.Unix())
+	quiet := fmt.Sprintf(`timestamp(up) > %d unless on () (talos_health:alert unless ignoring (alertstate, severity, collector) ALERTS{alertstate="firing"})`, seen.Unix())
 	return process.Poll(ctx, func(ctx context.Context) error {
 		if result, err := s.Query(ctx, quiet, time.Now()); err != nil || len(result) == 0 {
 			return errors.Join(errors.New("an alert is still pending"), err)

@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -40,6 +41,12 @@ type Options struct {
 	Speed Speed
 	// Notify, if set, is called for each alert that starts or resolves.
 	Notify func(Notification)
+	// Rules, if set, is a pattern of rule files to load in place of the shipped one.
+	Rules string
+	// TargetNode, if set, is a target label called node.
+	TargetNode string
+	// VMAlert has VictoriaMetrics and vmalert take the place of Prometheus.
+	VMAlert bool
 }
 
 // Stack is a running Prometheus and Alertmanager.
@@ -49,6 +56,7 @@ type Stack struct {
 	// PrometheusURL and AlertmanagerURL lead to their APIs.
 	PrometheusURL, AlertmanagerURL string
 
+	options Options
 	speed   Speed
 	group   *process.Group
 	network *loopback.Network
@@ -68,15 +76,33 @@ func Start(ctx context.Context, options Options) (*Stack, error) {
 	if err != nil {
 		return nil, errors.Join(err, group.Close(), network.Close())
 	}
-	s := &Stack{Receiver: receiver, speed: options.Speed, group: group, network: network}
-	alertmanager := network.AddrPort(1, 9093).String()
-	if err = s.startAlertmanager(ctx, alertmanager); err == nil {
-		err = s.startPrometheus(ctx, alertmanager, options.Target)
-	}
-	if err != nil {
+	s := &Stack{Receiver: receiver, options: options, speed: options.Speed, group: group, network: network}
+	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+func (s *Stack) start(ctx context.Context) error {
+	if err := s.startAlertmanager(ctx, s.network.AddrPort(1, 9093).String()); err != nil {
+		return err
+	}
+	if s.options.Rules == "" {
+		rules, err := s.speed.rules()
+		if err != nil {
+			return err
+		}
+		if s.options.Rules, err = s.group.WriteFile("rules.yml", rules); err != nil {
+			return err
+		}
+	}
+	if s.options.VMAlert {
+		return s.startVictoria(ctx)
+	}
+	if err := s.configurePrometheus(Cluster); err != nil {
+		return err
+	}
+	return s.startPrometheus(ctx)
 }
 
 // Close stops both programs and removes their data.
@@ -115,39 +141,50 @@ rule_files: [%q]
 alerting: {alertmanagers: [{static_configs: [{targets: [%q]}]}]}
 scrape_configs:
   - job_name: talos-health-exporter
-    static_configs: [{targets: [%q], labels: {cluster: %s}}]
+    static_configs: [{targets: [%q], labels: {cluster: %s, node: %q}}]
 `
 
-func (s *Stack) startPrometheus(ctx context.Context, alertmanager, target string) error {
-	rules, err := s.speed.rules()
-	if err != nil {
-		return err
-	}
-	rulesPath, err := s.group.WriteFile("rules.yml", rules)
-	if err != nil {
-		return err
-	}
-	interval := model.Duration(s.speed.Of(scrapeInterval))
-	config, err := s.group.WriteFile("prometheus.yml", fmt.Appendf(nil, prometheusConfig, interval, rulesPath, alertmanager, target, Cluster))
-	if err != nil {
-		return err
-	}
+func (s *Stack) configurePrometheus(cluster string) error {
+	_, err := s.group.WriteFile("prometheus.yml", fmt.Appendf(nil, prometheusConfig, model.Duration(s.speed.Of(scrapeInterval)),
+		s.options.Rules, strings.TrimPrefix(s.AlertmanagerURL, "http://"), s.options.Target, cluster, s.options.TargetNode))
+	return err
+}
+
+func (s *Stack) startPrometheus(ctx context.Context) (err error) {
 	address := s.network.AddrPort(1, 9090).String()
 	s.PrometheusURL = "http://" + address
-	s.Prometheus, err = s.run(ctx, programs.Prometheus,
-		"--config.file="+config, "--storage.tsdb.path="+s.group.Path("prometheus"), "--web.listen-address="+address)
+	s.Prometheus, err = s.run(ctx, programs.Prometheus, "--config.file="+s.group.Path("prometheus.yml"), "--storage.tsdb.path="+s.group.Path("prometheus"),
+		"--web.listen-address="+address, "--rules.alert.for-grace-period="+s.speed.Of(10*time.Minute).String())
 	if err != nil {
 		return err
 	}
 	return s.Prometheus.WaitReady(ctx, func(ctx context.Context) error {
-		if found, err := get(ctx, s.PrometheusURL+"/api/v1/alertmanagers"); err != nil || !strings.Contains(string(found), alertmanager) {
+		if found, err := get(ctx, s.PrometheusURL+"/api/v1/alertmanagers"); err != nil || !strings.Contains(string(found), s.AlertmanagerURL) {
 			return errors.Join(errors.New("it has not found Alertmanager"), err)
 		}
-		if up, err := s.Query(ctx, "up == 1", time.Now()); err != nil || len(up) == 0 {
-			return errors.Join(errors.New("it has not scraped the exporter"), err)
-		}
-		return nil
+		return s.scraped(ctx)
 	})
+}
+
+func (s *Stack) scraped(ctx context.Context) error {
+	if up, err := s.Query(ctx, "up == 1", time.Now()); err != nil || len(up) == 0 {
+		return errors.Join(errors.New("it has not scraped the exporter"), err)
+	}
+	return nil
+}
+
+// RestartPrometheus stops it gracefully, and starts it on the same data.
+func (s *Stack) RestartPrometheus(ctx context.Context) error {
+	if err := s.Prometheus.Signal(syscall.SIGTERM); err != nil {
+		return err
+	}
+	s.Prometheus.Wait()
+	return s.startPrometheus(ctx)
+}
+
+// Rename gives the target another cluster label.
+func (s *Stack) Rename(cluster string) error {
+	return errors.Join(s.configurePrometheus(cluster), s.Prometheus.Signal(syscall.SIGHUP))
 }
 
 func (s *Stack) run(ctx context.Context, program programs.Program, args ...string) (*process.Process, error) {

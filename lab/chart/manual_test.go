@@ -56,7 +56,7 @@ func TestPromtoolAcceptsTheManualsConfigurations(t *testing.T) {
 	for _, example := range examples(t, "# prometheus.yml") {
 		config := write(t, "prometheus.yml", example)
 		noError(t, os.CopyFS(filepath.Dir(config), alerts.Files))
-		if out := run(t, programs.Promtool, "check", "config", config); !strings.Contains(out, "shared.yml") {
+		if out := run(t, programs.Promtool, "check", "config", config); !strings.Contains(out, "talos-health.yml") {
 			t.Errorf("the rules were not loaded:\n%s", out)
 		}
 	}

@@ -59,6 +59,7 @@ func TestRulesChangeOnlyAsAsked(t *testing.T) {
 		}
 		if rule.Alert == "TalosMirrorPodMissing" {
 			rule.For, rule.Labels["severity"], rule.Labels["team"], rule.Labels["tier"] = "90s", "critical", "control-plane", "1"
+			rule.Expr = strings.Replace(rule.Expr, " <= time() - 60", "", 1)
 		}
 		return rule, rule.Alert != "TalosClockNotSynced"
 	})

@@ -47,6 +47,8 @@ var (
 		sources: []source{goInstall("alertmanager", "github.com/prometheus/alertmanager/cmd/alertmanager", "v0.31.1")},
 		install: "Alertmanager 0.25 or later",
 	}
+	VictoriaMetrics  = victoria("victoria-metrics")
+	VMAlert          = victoria("vmalert")
 	KubeStateMetrics = Program{
 		Name: "kube-state-metrics", versionArgs: []string{"version"}, accepted: regexp.MustCompile(`v2\.20\.`),
 		sources: []source{goInstall("kube-state-metrics", "k8s.io/kube-state-metrics/v2", "v2.20.0")},
@@ -73,7 +75,7 @@ var (
 // All lists every program.
 var All = []Program{
 	Etcd, KubeAPIServer, KubeControllerManager, KubeScheduler, Kubelet, Kubectl, Talosctl,
-	Prometheus, Promtool, Prometheus2, Promtool2, Alertmanager, KubeStateMetrics, Helm, GolangciLint, Actionlint,
+	Prometheus, Promtool, Prometheus2, Promtool2, Alertmanager, VictoriaMetrics, VMAlert, KubeStateMetrics, Helm, GolangciLint, Actionlint,
 }
 
 // kubernetesMinor is KubernetesVersion without its patch level.
@@ -111,6 +113,15 @@ func prometheus2(name string) Program {
 		Name: name + "2", file: name, versionArgs: []string{"--version"}, accepted: regexp.MustCompile(`version 2\.(4[2-9]|5\d)\.`),
 		sources: []source{debian("prometheus"), prometheusRelease("2.42.0")},
 		install: "Prometheus 2.42",
+	}
+}
+
+// victoria goes by the help, since Debian's build prints no version.
+func victoria(name string) Program {
+	return Program{
+		Name: name, versionArgs: []string{"-help"}, accepted: regexp.MustCompile(`docs\.victoriametrics\.com`),
+		sources: []source{debian("victoria-metrics"), goInstall(name, "github.com/VictoriaMetrics/VictoriaMetrics/app/"+name, "v1.151.0")},
+		install: "VictoriaMetrics 1.79 or later",
 	}
 }
 

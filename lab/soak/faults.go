@@ -139,6 +139,7 @@ var collectorOf = map[finding.Problem]string{
 	"mirror_pod_orphaned": "mirror_pod", "static_pod_not_running": "mirror_pod",
 	"sandbox_failing": "cni", "cni_agent_down": "cni",
 	"apid_down": "apid", "service_unhealthy": "apid",
+	"node_not_ready":  "node",
 	"time_not_synced": "machine", "diagnostic_raised": "machine",
 	"rbac_object_missing":    "rbac",
 	"etcd_member_unhealthy":  "etcd",

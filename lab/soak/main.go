@@ -68,6 +68,7 @@ func soak(ctx context.Context, seed uint64, duration time.Duration, flags []stri
 	}
 
 	scenarios, sourceFaults := allFaults(proxy)
+	scenarios = append(scenarios, flappingFaults(e)...)
 	r := &run{cluster: c, exporter: e, plan: newPlan(seed, scenarios, sourceFaults), oracle: &oracle{}}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
