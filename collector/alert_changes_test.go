@@ -278,3 +278,11 @@ func manifestFails(s *scene) {
 func credential(issued, expiry time.Duration) func(*scene) {
 	return func(s *scene) { s.talos.CredentialIssued, s.talos.CredentialExpiry = now.Add(issued), now.Add(expiry) }
 }
+
+func webhookFailsRarely(s *scene) {
+	webhook := s.addWebhook(state.BackendOpaque, true, "secrets")
+	webhook.Name = "rare.example.com"
+	s.kube.APIServerCounts.Data[0].Webhooks = map[state.WebhookKey]state.WebhookCalls{
+		{Name: webhook.Name}: {All: state.Activity{Recent: 2550, Intervals: 5}, FailedClosed: state.Activity{Recent: 17, Intervals: 5}},
+	}
+}

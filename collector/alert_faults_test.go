@@ -1,12 +1,15 @@
 package collector
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/stock"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/alerting"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
@@ -46,6 +49,7 @@ var alertFaults = []struct {
 	{"APIServerCertificateExpiring", 15 * minute, func(s *scene) { s.probe("cp1").CertificateExpiry = now.AddDate(0, 0, 10) }, "Addresses: 192.0.2.1:6443."},
 	{"WebhookFailingClosed" + policyWebhooks, 5 * minute, webhookDown(true), "Next: kubectl describe ValidatingWebhookConfiguration policy"},
 	{"WebhookFailingOpen" + policyWebhooks, 5 * minute, webhookDown(false), "Webhooks: false.example.com.\nCause: backend_down"},
+	{"WebhookFailingSometimes" + policyWebhooks, 15 * minute, webhookFailsRarely, "Webhooks: rare.example.com."},
 	{"APIServiceUnavailable apiservice=v1beta1.metrics.k8s.io", 10 * minute, apiServiceDown, "Next: kubectl describe apiservice v1beta1.metrics.k8s.io"},
 	{"LeaseNotRenewed" + schedulerLease, 5 * minute, leaseLapsed, "Cause: holder_silent.\nNext: kubectl -n kube-system get lease kube-scheduler -o yaml"},
 	{"LeaseFlapping" + schedulerLease, 15 * minute, leaseFlaps, "lease kube-system/kube-scheduler keeps changing"},
@@ -136,4 +140,22 @@ func TestAlertsIgnoreLookAlikes(t *testing.T) {
 			}
 		}, roleDeleted)),
 	})
+}
+
+// The text does not come from the finding metric, which is capped.
+func TestAlertsOfManyFindings(t *testing.T) {
+	s := alertStory{lasts: 0, changes: []change{always(func(s *scene) {
+		for i := range 300 {
+			s.failController("w2", fmt.Sprint("odd.C", i), "other", ago(hour), s.now)
+		}
+	})}}
+	named := 0
+	alerting.NewSeries(Checks).Expose(s.play(0)[0].status, func(desc *metric.Desc, _ float64, labels ...string) {
+		if desc.Name == "talos_health_alert_info" && labels[slices.Index(desc.Labels, "why")] == "other" {
+			named++
+		}
+	})
+	if named != 300 {
+		t.Errorf("%d alerts of 300 have their cause", named)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
@@ -65,6 +66,12 @@ func TestAlertsAreHeldWhileBlind(t *testing.T) {
 	}, {
 		name: "one that is still stale does not", lasts: 9 * minute,
 		changes: []change{always(mirrorStale("cp1")), from(3*minute, talosBlind)}, fires: []firing{after(2*minute, mirror)},
+	}, {
+		name: "a silence ends an alert", lasts: 9 * minute,
+		changes: []change{always(mirrorGone("cp1")), from(3*minute, func(s *scene) {
+			s.config.Silences = config.Silences{{Problem: "mirror_pod_*", Reason: "known"}}
+		})},
+		fires: []firing{{mirror, 2 * minute, 3 * minute}},
 	}, {
 		name: "a dead endpoint stays firing for an hour once it is skipped", lasts: 68 * minute,
 		changes: []change{during(0, 5*minute, endpointDown), from(5*minute, func(s *scene) { s.kube.APIServers.Data.Endpoint = nil })},

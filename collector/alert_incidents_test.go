@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/stock"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
@@ -16,6 +18,8 @@ func only(name string, faults []func(*scene), fires ...firing) alertStory {
 func all(faults ...func(*scene)) []func(*scene) { return faults }
 
 func after(wait time.Duration, alert string) firing { return firing{alert, wait, never} }
+
+var noPauseImage = &state.SandboxFailure{Cause: cause.SandboxImagePull, Message: "failed to get sandbox image"}
 
 func TestAlertsLeadWithTheRoot(t *testing.T) {
 	memberDown := after(5*minute, "EtcdMemberUnhealthy node=cp1")
@@ -45,6 +49,11 @@ func TestAlertsLeadWithTheRoot(t *testing.T) {
 		only("the configured thresholds", all(etcdSize(0.9), etcdLags(200), func(s *scene) {
 			s.config.Thresholds.EtcdSpaceRatio, s.config.Thresholds.EtcdRaftLag = 0.95, 100
 		}), after(10*minute, "EtcdMemberLagging node=cp3")),
+		only("a dead agent, and pods that are stuck for another reason", all(podCrashes("flannel-w2"), func(s *scene) { s.stick("w2", noPauseImage) }),
+			after(105*second, "SandboxFailing node=w2"), after(5*minute, "CNIAgentDown node=w2 agent=flannel")),
+		only("a silenced finding, and another", all(roleDeleted, poweredOff("cp2"), func(s *scene) {
+			s.config.Silences = config.Silences{{Problem: "apid_down", Reason: "on loan"}}
+		}), after(2*minute, missingRole)),
 		only("a full database with no alarm", all(etcdSize(0.99)), after(10*minute, "EtcdSpaceLow")),
 	})
 }
@@ -83,6 +92,10 @@ func TestAlertsOfTheWorstOutages(t *testing.T) {
 	}, {
 		name: "no API server answers, without Talos", lasts: 45 * minute, changes: []change{always(kubeadm), from(minute, noAPIServerAnswers)},
 		fires: []firing{after(3*minute, "APIServerNoneReady")},
+	}, {
+		name: "every API server crashes", lasts: 7 * minute, says: "Cause: static_pod_not_running (crash_loop) on cp1; ",
+		changes: []change{always(noAPIServerAnswers, each(controlPlanes, func(s *scene, node string) { staticPodCrashes(node, state.KubeAPIServer)(s) }))},
+		fires:   []firing{after(2*minute, "APIServerNoneReady")},
 	}, {
 		name: "quorum is lost, and the Talos API keeps dropping out", lasts: 9 * minute,
 		changes: []change{from(minute, quorumLost), during(75*second, 2*minute, talosBlind).every(minute)},
@@ -164,6 +177,10 @@ func TestAlertsOfFaultsThatComeAndGo(t *testing.T) {
 	}, {
 		name:    "one blip of 40 seconds",
 		changes: []change{during(minute, 100*second, podCrashes("flannel-cp1", "coredns-w1"), notReady("w2"), podsStuck("w1"), staticPodCrashes("cp1", "kube-scheduler"), endpointDown)},
+	}, {
+		name: "the endpoint blinks as each of three control planes is upgraded", changes: []change{
+			during(minute, 90*second, endpointDown), during(5*minute, 330*second, endpointDown), during(9*minute, 570*second, endpointDown),
+		},
 	}, {
 		name: "a blip every ten minutes", changes: []change{during(minute, 100*second, notReady("w2")).every(10 * minute)},
 	}}

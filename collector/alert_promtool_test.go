@@ -68,9 +68,19 @@ func (r *ruleTest) add(s alertStory, moments []moment) {
 	if r.unnamed {
 		cluster = ""
 	}
-	r.addSeries(s, cluster, 0, moments)
+	replicas := [][]moment{moments}
 	for replica := 1; replica < s.replicas; replica++ {
-		r.addSeries(s, cluster, replica, s.play(replica))
+		replicas = append(replicas, s.play(replica))
+	}
+	// The series of the alerts that play no part would take most of the time.
+	involved := map[model.LabelValue]bool{"": true}
+	for _, m := range slices.Concat(replicas...) {
+		for _, instance := range cmp.Or(m.status, &alerting.Status{}).Instances {
+			involved[model.LabelValue(instance.Alert.Name)] = true
+		}
+	}
+	for replica, moments := range replicas {
+		r.addSeries(s, cluster, replica, moments, involved)
 	}
 	r.expect(s, cluster)
 	if s.says == "" {
@@ -86,7 +96,7 @@ func (r *ruleTest) add(s alertStory, moments []moment) {
 }
 
 // addSeries adds a target label called node, as many scrape configurations do.
-func (r *ruleTest) addSeries(s alertStory, cluster string, replica int, moments []moment) {
+func (r *ruleTest) addSeries(s alertStory, cluster string, replica int, moments []moment, involved map[model.LabelValue]bool) {
 	scrape := cmp.Or(s.scrape, evaluation)
 	values, series := map[string][]string{}, alerting.NewSeries(Checks)
 	for _, m := range moments {
@@ -114,7 +124,9 @@ func (r *ruleTest) addSeries(s alertStory, cluster string, replica int, moments 
 			if labels["id"] != "" {
 				labels["id"] += model.LabelValue(fmt.Sprint("-", r.stories))
 			}
-			add(desc.Name, value, labels)
+			if involved[labels["alertname"]] {
+				add(desc.Name, value, labels)
+			}
 		})
 	}
 	for key, samples := range values {
@@ -151,7 +163,12 @@ func (r *ruleTest) expect(s alertStory, cluster string) {
 		first, last, count := over("min", ", "+matchers), over("max", ", "+matchers), over("count", ", "+matchers)
 		end := min(f.until-evaluation, s.lasts)
 		ask(fmt.Sprintf("%[1]s < %.0[2]f or %[1]s > %.0[3]f", first, f.from.Seconds(), (f.from + s.scrape).Seconds()))
-		ask(fmt.Sprintf("%[1]s < %.0[2]f or %[1]s > %.0[3]f", last, end.Seconds(), (end + s.scrape).Seconds()))
+		late := s.scrape
+		if end > alerting.HoldLimit {
+			// A range has one more sample in Prometheus 2.
+			late += evaluation
+		}
+		ask(fmt.Sprintf("%[1]s < %.0[2]f or %[1]s > %.0[3]f", last, end.Seconds(), (end + late).Seconds()))
 		ask(fmt.Sprintf("%s != (%s - %s) / 15 + 1", count, last, first))
 	}
 	ask(fmt.Sprintf("group without (alertstate, severity, collector, %s) (%s)", site, over("count", "")), all...)

@@ -42,11 +42,11 @@ func (d *Definition) describe(c *state.Cluster, findings []*finding.Finding) Tex
 		}
 	}
 	text := Text{Why: some(causes, 3, "; "), Next: d.next(findings[0])}
-	if d.hasCauses {
-		text.Why = cmp.Or(text.Why, string(finding.Unknown))
-	}
-	if len(roots) > 0 {
-		text.Detail = "Root cause: " + some(roots, 3, "; ") + ". "
+	switch root := some(roots, 3, "; "); {
+	case text.Why == "" && d.hasCauses:
+		text.Why = cmp.Or(root, string(finding.Unknown))
+	case root != "":
+		text.Detail = "Root cause: " + root + ". "
 	}
 	text.Detail = strings.TrimSpace(text.Detail + sentence(d.Lists.Name, listed) + sentence("Nodes", nodes))
 	return text

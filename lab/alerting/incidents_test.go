@@ -223,13 +223,7 @@ func (l *lab) await(t *testing.T, round []incident, status string) map[string]No
 // awaitTrue waits until an expression has a result.
 func (l *lab) awaitTrue(t *testing.T, expr string) {
 	t.Helper()
-	l.poll(t, func(ctx context.Context) error {
-		result, err := l.stack.Query(ctx, expr, time.Now())
-		if err == nil && len(result) == 0 {
-			err = fmt.Errorf("not true: %s", expr)
-		}
-		return err
-	})
+	l.poll(t, func(ctx context.Context) error { return l.stack.Holds(ctx, expr) })
 }
 
 func (l *lab) awaitNoAlerts(t *testing.T) {
@@ -240,6 +234,7 @@ func (l *lab) awaitNoAlerts(t *testing.T) {
 // restartExporter leaves a gap in the scrapes while these incidents' alerts fire.
 func (l *lab) restartExporter(t *testing.T, firing []incident) {
 	t.Helper()
+	l.awaitTrue(t, `talos_health_alert_judged{alertname="TalosWebhookFailingOpen"} == 1`)
 	must(t, l.exporter.Close())
 	l.awaitTrue(t, fmt.Sprintf(`up == 0 and on () count(group by (alertname) (talos_health:held)) >= %d`, len(firing)))
 	restarted, err := exporter.Start(t.Context(), l.exporter.Options)

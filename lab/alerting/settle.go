@@ -18,7 +18,7 @@ func (s *Stack) Settle(ctx context.Context) error {
 	seen := time.Now().Add(3 * s.speed.Of(scrapeInterval))
 	quiet := fmt.Sprintf(`timestamp(up) > %d unless on () (talos_health:alert unless ignoring (alertstate, severity, collector) ALERTS{alertstate="firing"})`, seen.Unix())
 	return process.Poll(ctx, func(ctx context.Context) error {
-		if result, err := s.Query(ctx, quiet, time.Now()); err != nil || len(result) == 0 {
+		if err := s.Holds(ctx, quiet); err != nil {
 			return errors.Join(errors.New("an alert is still pending"), err)
 		}
 		firing, err := s.Query(ctx, `ALERTS{alertstate="firing"}`, time.Now())

@@ -166,9 +166,17 @@ func (s *Stack) startPrometheus(ctx context.Context) (err error) {
 	})
 }
 
-func (s *Stack) scraped(ctx context.Context) error {
-	if up, err := s.Query(ctx, "up == 1", time.Now()); err != nil || len(up) == 0 {
-		return errors.Join(errors.New("it has not scraped the exporter"), err)
+func (s *Stack) scraped(ctx context.Context) error { return s.Holds(ctx, "up == 1") }
+
+// Holds returns an error unless the expression has a result now.
+func (s *Stack) Holds(ctx context.Context, expr string) error {
+	body, err := get(ctx, s.PrometheusURL+"/api/v1/query?query="+url.QueryEscape(expr))
+	if err != nil {
+		return err
+	}
+	var answer struct{ Data struct{ Result model.Vector } }
+	if err := json.Unmarshal(body, &answer); err != nil || len(answer.Data.Result) == 0 {
+		return errors.Join(fmt.Errorf("not true: %s", expr), err)
 	}
 	return nil
 }
