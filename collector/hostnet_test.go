@@ -16,6 +16,7 @@ func (w *world) network(node string) *state.Network { return &w.machine(node).Ne
 func (w *world) pickNodeIP(node, prefix string) {
 	address, network := netip.MustParsePrefix(prefix), w.network(node)
 	network.Addresses, network.NodeIPs = append(network.Addresses, address), []netip.Addr{address.Addr()}
+	w.node(node).Addresses = []string{address.Addr().String()}
 }
 
 func TestLinksAndAddresses(t *testing.T) {
@@ -41,6 +42,9 @@ func TestLinksAndAddresses(t *testing.T) {
 	}, {
 		name:   "a node IP that was asked for",
 		change: func(w *world) { w.pickNodeIP("w2", "10.1.0.5/24"); w.network("w2").Pinned = true },
+	}, {
+		name:   "one that a cloud controller overrules",
+		change: func(w *world) { w.pickNodeIP("w2", "10.1.0.5/24"); w.node("w2").Addresses = []string{"192.0.2.5"} },
 	}, {
 		name: "a mesh that every node uses",
 		change: func(w *world) {

@@ -1,7 +1,6 @@
 package hostnet
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
@@ -41,8 +40,8 @@ var ClockDrifting = &check.Problem{
 }
 
 func judgeClocks(c *state.Cluster, r *check.Result) {
-	for n, offset := range readable(r, c.Nodes, "clock offset", func(n *state.TalosNode) *state.View[time.Duration] { return &n.ClockOffset }) {
-		if offset.Abs() > largestOffset && cmp.Or(c.FromLocal(n.Talos.ClockOffset.FreshAt), c.Now).Sub(n.Talos.Machine.Data.Booted) > slewing {
+	for n, offset := range check.Each(r, c.Nodes, "clock offset", func(n *state.TalosNode) *state.View[time.Duration] { return &n.ClockOffset }) {
+		if offset.Abs() > largestOffset && c.ReadAt(n.Talos.ClockOffset.Freshness).Sub(n.Talos.Machine.Data.Booted) > slewing {
 			r.Report(ClockDrifting, finding.Labels{Cause: clockOffset, Node: n.Name, Subject: "time"}, n.Target(), check.NoStart,
 				fmt.Sprintf("its clock is %s off", offset.Abs().Round(time.Millisecond)))
 		}

@@ -15,19 +15,8 @@ var Checks = []*check.Check{
 	linkCheck, routeCheck, firewallCheck, nodeIPCheck, etcdAddressCheck, vipCheck, kubeSpanCheck, kubePrismCheck, mtuCheck, dnsCheck, ntpCheck, clockCheck, discoveryCheck,
 }
 
-// readable yields the nodes on which a view is fresh, and records the others.
-func readable[T any](r *check.Result, nodes []*state.Node, what string, view func(*state.TalosNode) *state.View[T]) iter.Seq2[*state.Node, *T] {
-	return func(yield func(*state.Node, *T) bool) {
-		for _, n := range nodes {
-			if n.Talos != nil && r.Answers(n) && r.Readable(n, what, view(n.Talos).Err()) && !yield(n, &view(n.Talos).Data) {
-				return
-			}
-		}
-	}
-}
-
 func networks(r *check.Result, nodes []*state.Node) iter.Seq2[*state.Node, *state.Network] {
-	return readable(r, nodes, "network", func(n *state.TalosNode) *state.View[state.Network] { return &n.Network })
+	return check.Each(r, nodes, "network", func(n *state.TalosNode) *state.View[state.Network] { return &n.Network })
 }
 
 // isInPlace is false while a machine's network is still being set up, or is being taken down.

@@ -39,7 +39,7 @@ func judgeKubePrism(c *state.Cluster, r *check.Result) {
 	serverIsUp := c.Fresh(state.Nodes) || c.Kube == nil && slices.ContainsFunc(c.ControlPlanes, func(n *state.Node) bool {
 		return n.APIDUp && n.Talos.Machine.Current().Ready && !n.Talos.KubePrismDown.Data
 	})
-	for n, down := range readable(r, c.Nodes, "KubePrism", func(n *state.TalosNode) *state.View[bool] { return &n.KubePrismDown }) {
+	for n, down := range check.Each(r, c.Nodes, "KubePrism", func(n *state.TalosNode) *state.View[bool] { return &n.KubePrismDown }) {
 		if *down && serverIsUp && isInPlace(c, n) {
 			r.Report(KubePrismUnhealthy, finding.Labels{Cause: cause.APIServerUnreachable, Node: n.Name, Subject: "kubeprism"}, n.Target(), check.NoStart,
 				"KubePrism has no healthy upstream")

@@ -62,8 +62,8 @@ type tunnel struct {
 func judgeKubeSpan(c *state.Cluster, r *check.Result) {
 	var down []tunnel
 	ends, alive, wasUp := map[*state.Node]int{}, map[*state.Node]bool{}, map[*state.Node]bool{}
-	for n, peers := range readable(r, c.Nodes, "KubeSpan", func(n *state.TalosNode) *state.View[[]state.KubeSpanPeer] { return &n.KubeSpan }) {
-		readAt := cmp.Or(c.FromLocal(n.Talos.KubeSpan.FreshAt), c.Now)
+	for n, peers := range check.Each(r, c.Nodes, "KubeSpan", func(n *state.TalosNode) *state.View[[]state.KubeSpanPeer] { return &n.KubeSpan }) {
+		readAt := c.ReadAt(n.Talos.KubeSpan.Freshness)
 		for _, peer := range *peers {
 			// A node that has been removed lingers in discovery.
 			to := c.Node(peer.Name)

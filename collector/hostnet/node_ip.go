@@ -78,6 +78,8 @@ func judgeNodeIP(c *state.Cluster, n *state.Node, network *state.Network) (why f
 	case n.KubeFresh && len(n.Kube.Addresses) > 0 && !slices.ContainsFunc(n.Kube.Addresses, func(address string) bool { return has(n, address) }):
 		return cause.NodeIPMissing, n.Kube.Addresses[0], "its Node has the address " + n.Kube.Addresses[0]
 	case network.Pinned || len(network.Addresses) == 1:
+	case n.KubeFresh && len(n.Kube.Addresses) > 0 && n.Kube.Addresses[0] != ip.String():
+		// A cloud controller, or an argument of the kubelet, overrules Talos's pick.
 	case isFloating(network, ip) && !allOthers(c, n, func(other *state.Network) bool { return isFloating(other, other.NodeIPs[0]) }):
 		return nodeIPFloating, ip.String(), fmt.Sprintf("the node IP is %s, which Talos did not configure", ip)
 	default:

@@ -43,7 +43,7 @@ var NoConnectivity = &check.Problem{
 }
 
 func judgeRoutes(c *state.Cluster, r *check.Result) {
-	for n, machine := range readable(r, c.Nodes, "machine status", func(n *state.TalosNode) *state.View[state.Machine] { return &n.Machine }) {
+	for n, machine := range check.Each(r, c.Nodes, "machine status", func(n *state.TalosNode) *state.View[state.Machine] { return &n.Machine }) {
 		for _, condition := range machine.Unmet {
 			if condition.Name == "network" && strings.Contains(condition.Reason, "connectivity") && isInPlace(c, n) {
 				r.Report(NoConnectivity, finding.Labels{Cause: noDefaultRoute, Node: n.Name, Subject: "network"}, n.Target(), check.NoStart, "Talos is "+condition.Reason)

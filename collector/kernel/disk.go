@@ -32,7 +32,7 @@ var DiskFailing = &check.Problem{
 	ID:     "disk_failing",
 	Title:  "A disk is failing",
 	Impact: "Data on it may be lost. If it is the system disk, etcd, the kubelet and every pod on the node fail with it.",
-	Steps:  []finding.Step{{"Read what the kernel of {node} says.", "talosctl -n {address} dmesg | tail -n 50"}},
+	Steps:  readLog,
 	Family: cause.DiskMessage,
 	Explains: append(signs.TakesDown(isOfSystemDisk, brokenDiskCauses...), check.Link{
 		Effects: []finding.Problem{"filesystem_damaged", "volume_not_ready"},

@@ -23,7 +23,7 @@ var KernelFault = &check.Problem{
 	ID:     "kernel_fault",
 	Title:  "A node's kernel reports a bug or a hardware error",
 	Impact: "The node may stall, crash or lose its network.",
-	Steps:  []finding.Step{{"Read what the kernel of {node} says.", "talosctl -n {address} dmesg | tail -n 80"}},
+	Steps:  readLog,
 	Family: cause.KernelMessage,
 	Explains: []check.Link{{
 		Effects: []finding.Problem{"cni_agent_down"}, Causes: append([]finding.Cause{cause.BPFLoadFailed}, check.Symptoms...),

@@ -30,7 +30,7 @@ var FilesystemDamaged = &check.Problem{
 	ID:     "filesystem_damaged",
 	Title:  "A filesystem is corrupt, shut down or read-only",
 	Impact: "Nothing can write to it. If it is EPHEMERAL, the node cannot run pods or finish a boot.",
-	Steps:  []finding.Step{{"Read what the kernel of {node} says.", "talosctl -n {address} dmesg | tail -n 50"}},
+	Steps:  readLog,
 	Causes: []finding.CauseEntry{{
 		Cause:   ioErrors,
 		Meaning: "Talos gets I/O errors on EPHEMERAL: its disk has failed, or its filesystem has shut down. The lines that said which have left the kernel's log.",

@@ -23,7 +23,7 @@ var PacketsDropped = &check.Problem{
 	ID:     "packets_dropped",
 	Title:  "A node's kernel is dropping traffic",
 	Impact: "Connections to and from the node and its pods time out, now and then or for good.",
-	Steps:  []finding.Step{{"Read what the kernel of {node} says.", "talosctl -n {address} dmesg | tail -n 50"}},
+	Steps:  readLog,
 	Family: cause.NICMessage,
 }
 

@@ -23,7 +23,7 @@ var StorageStalled = &check.Problem{
 	ID:     "storage_stalled",
 	Title:  "A node's network storage is stalled",
 	Impact: "Pods that use it hang and cannot be stopped, and so does a reboot or an upgrade of the node.",
-	Steps:  []finding.Step{{"Read what the kernel of {node} says.", "talosctl -n {address} dmesg | tail -n 50"}},
+	Steps:  readLog,
 	Family: cause.StorageMessage,
 	Explains: []check.Link{{
 		Effects: []finding.Problem{"machine_stuck"}, Causes: []finding.Cause{"task_waiting", cause.UnmountBusy, finding.Unknown, finding.Other},

@@ -84,15 +84,17 @@ func keepTask(kept []cause.Line, line cause.Line) []cause.Line {
 	})
 }
 
-// taskLog is where tasks are easiest to find: machined's own log also has every call of the API.
+// taskLog is where tasks are easiest to find. Every call of the API pushes them out of
+// machined's own log, but the wait for services is logged again and again, and that
+// log has a tail, which the kernel's ring lacks.
 func taskLog(n *state.Node) state.Log {
 	switch version := n.Talos.Version.Data; {
-	case version.Container:
+	case !version.Container && state.MinorOf(version.Tag) >= 12:
+		return state.ServiceLog("kernel")
+	case version.Container || n.Talos.OnlyAwaitsServices():
 		return state.ServiceLog("machined")
-	case state.MinorOf(version.Tag) < 12:
-		return state.Log{Kind: state.OfKernel}
 	}
-	return state.ServiceLog("kernel")
+	return state.Log{Kind: state.OfKernel}
 }
 
 func judgeStuck(c *state.Cluster, r *check.Result) {

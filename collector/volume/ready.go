@@ -1,7 +1,6 @@
 package volume
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -68,15 +67,13 @@ var VolumeNotReady = &check.Problem{
 }
 
 func judgeVolumes(c *state.Cluster, r *check.Result) {
-	for _, n := range c.Nodes {
-		if n.Talos == nil || !r.Answers(n) || !r.Readable(n, "volumes", n.Talos.Storage.Err()) {
-			continue
-		}
+	for n, storage := range check.Each(r, c.Nodes, "volumes", func(n *state.TalosNode) *state.View[state.Storage] { return &n.Storage }) {
 		// Volumes are closed on the way down, and not there yet during an install.
 		if stage := n.Talos.Machine.Data.Stage; stage != state.StageRunning && stage != "booting" {
 			continue
 		}
-		for _, volume := range n.Talos.Storage.Data.Volumes {
+		for _, volume := range storage.Volumes {
+			// A container has no partitions for these.
 			if volume.IsSystem() && n.Talos.Version.Data.Container {
 				continue
 			}
@@ -89,7 +86,7 @@ func judgeVolumes(c *state.Cluster, r *check.Result) {
 
 // judgeVolume returns no cause for a volume that is sound, or may yet be.
 func judgeVolume(c *state.Cluster, storage state.View[state.Storage], volume state.Volume) (why finding.Cause, evidence string) {
-	overdue := cmp.Or(c.FromLocal(storage.FreshAt), c.Now).Sub(volume.Since) > patience
+	overdue := c.ReadAt(storage.Freshness).Sub(volume.Since) > patience
 	disk, listed := storage.Data.Disk(volume.Disk)
 	switch {
 	case volume.Phase == state.VolumeFailed:

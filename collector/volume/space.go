@@ -70,11 +70,8 @@ var VolumeFull = &check.Problem{
 }
 
 func judgeSpace(c *state.Cluster, r *check.Result) {
-	for _, n := range c.Nodes {
-		if n.Talos == nil || !r.Answers(n) || !r.Readable(n, "free space", n.Talos.Filesystems.Err()) {
-			continue
-		}
-		for _, filesystem := range n.Talos.Filesystems.Data {
+	for n, filesystems := range check.Each(r, c.Nodes, "free space", func(n *state.TalosNode) *state.View[[]state.Filesystem] { return &n.Filesystems }) {
+		for _, filesystem := range *filesystems {
 			why, more := judgeFilesystem(n, filesystem)
 			if why != "" || filesystem.Volume == state.EphemeralVolume {
 				r.Set(volumeUsed, math.Round(1000*(1-filesystem.Free()))/1000, n.Name, filesystem.Volume)

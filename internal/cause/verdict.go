@@ -29,6 +29,9 @@ func (l Line) Lasting() bool {
 	return l.Weight != RunStart
 }
 
+// IsOfNode reports a lasting line that is about more than one container's own limit.
+func (l Line) IsOfNode() bool { return l.Lasting() && l.Family != ContainerOOMMessage }
+
 // Keep adds a line to the few that are kept of a log, oldest first. It folds
 // repeats, and does not change kept.
 func Keep(kept []Line, l Line) []Line {

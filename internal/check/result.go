@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -161,6 +162,17 @@ func (r *Result) Readable(n *state.Node, what string, err error) bool {
 		r.Uncheck(n.Name, fmt.Sprintf("%s: %v", what, err))
 	}
 	return false
+}
+
+// Each yields the Talos nodes on which a view is fresh, with its data, and records the others.
+func Each[T any](r *Result, nodes []*state.Node, what string, view func(*state.TalosNode) *state.View[T]) iter.Seq2[*state.Node, *T] {
+	return func(yield func(*state.Node, *T) bool) {
+		for _, n := range nodes {
+			if n.Talos != nil && r.Answers(n) && r.Readable(n, what, view(n.Talos).Err()) && !yield(n, &view(n.Talos).Data) {
+				return
+			}
+		}
+	}
 }
 
 // Settled reports whether a node has finished starting or stopping, and records why not.

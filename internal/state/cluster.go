@@ -113,6 +113,9 @@ func (c *Cluster) FromLocal(at time.Time) time.Time {
 	return at.Add(c.Kube.ClockOffset)
 }
 
+// ReadAt is when a view was last read, on the cluster's clock, or now if that is not known.
+func (c *Cluster) ReadAt(f Freshness) time.Time { return cmp.Or(c.FromLocal(f.FreshAt), c.Now) }
+
 // IsKubeadm reports whether kubeadm made the cluster.
 func (c *Cluster) IsKubeadm() bool { return c.Kube != nil && c.Kube.Kubeadm.Data != nil }
 

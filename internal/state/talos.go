@@ -2,6 +2,7 @@ package state
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
@@ -130,4 +131,10 @@ type TalosNode struct {
 	Kernel View[[]cause.Line] `input:"kernel_log"`
 	// Logs has a key for each log that is requested now.
 	Logs Logs
+}
+
+// OnlyAwaitsServices reports a boot that has got as far as a healthy kubelet. An
+// extension that never starts can keep every node of a cluster there.
+func (n *TalosNode) OnlyAwaitsServices() bool {
+	return n.Machine.Data.Stage == "booting" && slices.ContainsFunc(n.Services.Current(), func(s Service) bool { return s.ID == KubeletService && s.Healthy })
 }

@@ -136,6 +136,12 @@ func (n *Node) LogKernel(lines ...KernelLine) {
 	}
 }
 
+// LogTask writes a line of a task to the kernel's log, as "NAME (1/1): starting".
+func (n *Node) LogTask(text string) {
+	defer n.lock()()
+	n.appendEntry(kernelLog, kernelEntry(time.Time{}, "task "+text))
+}
+
 func kernelEntry(at time.Time, text string) entry {
 	text = "[talos] " + text
 	if len(text) > kernelLineBytes {

@@ -2,6 +2,7 @@ package talossource
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
 	"github.com/siderolabs/talos/pkg/machinery/resources/kubespan"
 	"github.com/siderolabs/talos/pkg/machinery/resources/network"
+	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 	talostime "github.com/siderolabs/talos/pkg/machinery/resources/time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
@@ -104,4 +106,38 @@ func TestFaultsOfMachinesAreFoundAndEnd(t *testing.T) {
 	l.Node("w2").SetDiskUsed(0.5)
 	l.Node("w2").Reboot()
 	await("disk_failing disk_io_error old vda")
+
+	l.setAPID(standin.APIDDown, "old")
+	dead := l.await("old to be down", func(s *state.Talos) bool { return find(s, "old").Liveness == state.Down })
+	report := check.Run(state.Join(time.Now(), nil, dead, config.Default()), collector.Of(collector.Collector{Name: "apid"}))
+	if len(report.Findings) != 1 || !report.Findings[0].Says("a last sign, disk_io_error") {
+		t.Errorf("got %+v", report.Findings)
+	}
+}
+
+func TestAStuckUpgradeNamesItsTask(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, nil)
+	l.add(standin.NodeConfig{Name: "old", Version: "v1.10.7", Addresses: l.addresses(spareHost)})
+	for _, name := range []string{"w1", "old"} {
+		l.Node(name).SetStage(runtime.MachineStageUpgrading)
+		l.Node(name).LogTask("unmountPodMounts (2/2): starting")
+	}
+	judge := func(s *state.Talos) *check.Report {
+		return check.Run(state.Join(time.Now().Add(10*time.Minute), nil, s, config.Default()), collector.Of(collector.Collector{Name: "machine"}))
+	}
+	requests := l.kubernetes()
+	for _, result := range judge(l.start(requests)).Results {
+		maps.Copy(requests.Logs, result.Logs)
+	}
+	l.Request(requests)
+	var stuck []string
+	for _, f := range judge(l.settle()).Findings {
+		if f.Problem == "machine_stuck" {
+			stuck = append(stuck, f.Node+" "+f.Subject)
+		}
+	}
+	if want := []string{"old unmountPodMounts", "w1 unmountPodMounts"}; !slices.Equal(stuck, want) {
+		t.Errorf("got %q, want %q", stuck, want)
+	}
 }

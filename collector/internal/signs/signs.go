@@ -28,8 +28,8 @@ const (
 // Nodes yields the nodes whose log shows anything, and records those where it cannot be read.
 func Nodes(c *state.Cluster, r *check.Result) iter.Seq[*state.Node] {
 	return func(yield func(*state.Node) bool) {
-		for _, n := range c.Nodes {
-			if n.Talos != nil && r.Answers(n) && r.Readable(n, "kernel log", n.Talos.Kernel.Err()) && len(n.Talos.Kernel.Data) > 0 && !yield(n) {
+		for n, lines := range check.Each(r, c.Nodes, "kernel log", func(n *state.TalosNode) *state.View[[]cause.Line] { return &n.Kernel }) {
+			if len(*lines) > 0 && !yield(n) {
 				return
 			}
 		}
@@ -38,7 +38,7 @@ func Nodes(c *state.Cluster, r *check.Result) iter.Seq[*state.Node] {
 
 // Age is how old a line was when the log was last read, which in a large cluster is minutes ago.
 func Age(c *state.Cluster, n *state.Node, line cause.Line) time.Duration {
-	return cmp.Or(c.FromLocal(n.Talos.Kernel.FreshAt), c.Now).Sub(line.Time)
+	return c.ReadAt(n.Talos.Kernel.Freshness).Sub(line.Time)
 }
 
 // Where returns the lines of a family that count.
@@ -83,7 +83,7 @@ func Last(c *state.Cluster, n *state.Node) []string {
 	const most = 4
 	var quoted []string
 	for _, line := range n.Talos.Kernel.Data {
-		if line.Lasting() && line.Family != cause.ContainerOOMMessage && line.Family != cause.DiscoveryMessage && Age(c, n, line) <= Event {
+		if line.IsOfNode() && line.Family != cause.DiscoveryMessage && Age(c, n, line) <= Event {
 			quoted = append(quoted, fmt.Sprintf("a last sign, %s, %s", line.Cause, Quote(line)))
 		}
 	}

@@ -16,7 +16,10 @@ var kernel = &Reader{
 	Input: state.KernelLog,
 	Fill:  Into(func(n *state.TalosNode) *state.View[[]cause.Line] { return &n.Kernel }, readKernel),
 	Again: func(n *state.TalosNode) bool {
-		return isInTransition(n) || keepsKernelLog(n.Version.Data) && (kernelIsBusy(n) || slices.ContainsFunc(n.Services.Current(), isUnhealthy))
+		if !keepsKernelLog(n.Version.Data) {
+			return isInTransition(n) && !n.OnlyAwaitsServices()
+		}
+		return isInTransition(n) || kernelIsBusy(n) || slices.ContainsFunc(n.Services.Current(), isUnhealthy)
 	},
 	Budget: func(n *state.TalosNode) int {
 		if keepsKernelLog(n.Version.Data) {
@@ -38,7 +41,7 @@ func isUnhealthy(service state.Service) bool { return service.Unhealthy }
 // kernelIsBusy is true while a failure of the machine itself goes on, which may be its last.
 func kernelIsBusy(n *state.TalosNode) bool {
 	return slices.ContainsFunc(n.Kernel.Current(), func(line cause.Line) bool {
-		return line.Weight == cause.Recognised && line.Family != cause.ContainerOOMMessage && n.Kernel.FreshAt.Sub(line.Time).Abs() < 5*time.Minute
+		return line.Weight == cause.Recognised && line.IsOfNode() && n.Kernel.FreshAt.Sub(line.Time).Abs() < 5*time.Minute
 	})
 }
 
@@ -53,7 +56,7 @@ func readKernel(j *Job) (_ []cause.Line, err error) {
 	}
 	j.Memory.kernel, err = j.Memory.kernel.Follow(j.open(kernelLog), &logs.Clock{}, kernelQuery)
 	lines := j.Memory.kernel.Kept[kernelQuery]
-	if err != nil || !slices.ContainsFunc(lines, cause.Line.Lasting) {
+	if err != nil || !slices.ContainsFunc(lines, cause.Line.IsOfNode) {
 		return lines, err
 	}
 	step := clockStep(j)
