@@ -45,11 +45,11 @@ var APIServiceUnavailable = &check.Problem{
 	Steps:  []finding.Step{readServiceEndpoints},
 	Causes: []finding.CauseEntry{
 		{Cause: cause.ServiceNotFound, Meaning: "Its Service, or the port that it names, does not exist.", Steps: []finding.Step{
-			{"Look for the Service.", "kubectl -n {namespace} get service {name}"},
+			{Say: "Look for the Service.", Run: "kubectl -n {namespace} get service {name}"},
 			{Say: "Reinstall what serves this API. If that was removed on purpose, delete the APIService too."},
 		}},
 		{Cause: cause.BackendDown, Meaning: "Its Service has no ready pod.", Steps: []finding.Step{
-			readServiceEndpoints, {"Find the pod that is not ready, then read its log.", "kubectl -n {namespace} get pods -o wide"},
+			readServiceEndpoints, {Say: "Find the pod that is not ready, then read its log.", Run: "kubectl -n {namespace} get pods -o wide"},
 		}},
 		{Cause: discoveryFailed, Meaning: "It has a ready pod, but the API server's call to that pod fails.", Steps: []finding.Step{
 			readServiceEndpoints, {Say: "The evidence holds the error. A timeout means that control-plane nodes cannot reach the pod network."},
@@ -58,8 +58,8 @@ var APIServiceUnavailable = &check.Problem{
 }
 
 var readServiceEndpoints = finding.Step{
-	"See which pods stand behind the Service.",
-	"kubectl -n {namespace} get endpointslices -l kubernetes.io/service-name={name} -o wide",
+	Say: "See which pods stand behind the Service.",
+	Run: "kubectl -n {namespace} get endpointslices -l kubernetes.io/service-name={name} -o wide",
 }
 
 var apiServiceCauses = map[string]finding.Cause{

@@ -38,8 +38,8 @@ var CertificateExpiring = &check.Problem{
 	Title:  "An API server's certificate is about to expire",
 	Impact: "Once it does, every client refuses that server.",
 	Steps: []finding.Step{
-		{"Talos renews this certificate by itself, so look for the controller that fails to.", "talosctl -n {address} logs controller-runtime | grep ERROR | tail"},
-		{"See what is due on {node}. Then run kubeadm certs renew all there, and restart its control-plane pods.", "ssh {address} sudo kubeadm certs check-expiration"},
+		{Say: "Talos renews this certificate by itself, so look for the controller that fails to.", Run: "talosctl -n {address} logs controller-runtime | grep ERROR | tail"},
+		{Say: "See what is due on {node}. Then run kubeadm certs renew all there, and restart its control-plane pods.", Run: "ssh {address} sudo kubeadm certs check-expiration"},
 	},
 }
 

@@ -48,7 +48,7 @@ var CredentialExpiring = &check.Problem{
 	Title:  "The exporter's credential is about to expire",
 	Impact: "Once it does, the exporter is blind to that API.",
 	Steps: []finding.Step{
-		{"A talosconfig from a Talos ServiceAccount renews itself while etcd and Kubernetes work. Renew any other with an admin credential.", "talosctl -n {address} config new reader.talosconfig --roles os:reader --crt-ttl 8760h"},
+		{Say: "A talosconfig from a Talos ServiceAccount renews itself while etcd and Kubernetes work. Renew any other with an admin credential.", Run: "talosctl -n {address} config new reader.talosconfig --roles os:reader --crt-ttl 8760h"},
 		{Say: "Put the new credential where the exporter reads the old one. A talosconfig is reloaded without a restart."},
 	},
 }

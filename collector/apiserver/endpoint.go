@@ -54,9 +54,9 @@ var ClusterEndpointDown = &check.Problem{
 	Title:  "The cluster's endpoint does not work",
 	Impact: "kubectl fails, and so does every kubelet that depends on the VIP or load balancer.",
 	Steps: []finding.Step{
-		{"Until it is back, reach an API server directly.", "kubectl --server https://{peer} --tls-server-name kubernetes.default.svc get nodes"},
-		{"With a Talos VIP, exactly one control-plane node should list it among its addresses.", "talosctl -n {address} get addresses"},
-		{"With kube-vip, one node should hold its lease.", "kubectl --server https://{peer} --tls-server-name kubernetes.default.svc -n kube-system get leases"},
+		{Say: "Until it is back, reach an API server directly.", Run: "kubectl --server https://{peer} --tls-server-name kubernetes.default.svc get nodes"},
+		{Say: "With a Talos VIP, exactly one control-plane node should list it among its addresses.", Run: "talosctl -n {address} get addresses"},
+		{Say: "With kube-vip, one node should hold its lease.", Run: "kubectl --server https://{peer} --tls-server-name kubernetes.default.svc -n kube-system get leases"},
 		{Say: "With a load balancer, check its backends and its health check. Talos answers 401 to a check without credentials."},
 	},
 	Causes: []finding.CauseEntry{badCertificate, {

@@ -97,7 +97,7 @@ var APIServerDown = &check.Problem{
 		Cause:   routeBroken,
 		Meaning: "Every API server is ready at its own address. What fails is the address that the exporter was given, which leads to them.",
 		Steps: []finding.Step{
-			{"For the in-cluster address, check kube-proxy or its replacement on the node of the exporter.", "kubectl get pods -A -o wide | grep -e talos-health-exporter -e kube-proxy -e cilium"},
+			{Say: "For the in-cluster address, check kube-proxy or its replacement on the node of the exporter.", Run: "kubectl get pods -A -o wide | grep -e talos-health-exporter -e kube-proxy -e cilium"},
 			{Say: "For KubePrism, check that the node has it enabled, on that port. For a name or a load balancer, check that."},
 		},
 	}},
@@ -114,7 +114,7 @@ var APIServerNotReady = &check.Problem{
 		Meaning: "It cannot read from etcd.",
 		Steps: []finding.Step{
 			readEtcdService,
-			{"Read the log of the latest etcd container on {node}.", "ssh {address} 'sudo crictl logs --tail 50 $(sudo crictl ps -aq --latest --name etcd)'"},
+			{Say: "Read the log of the latest etcd container on {node}.", Run: "ssh {address} 'sudo crictl logs --tail 50 $(sudo crictl ps -aq --latest --name etcd)'"},
 		},
 	}},
 	Family: cause.ContainerMessage, Only: cause.OfRunningAPIServer,
@@ -122,16 +122,16 @@ var APIServerNotReady = &check.Problem{
 }
 
 var (
-	readEtcdService  = finding.Step{"See what the etcd service on {node} last did.", "talosctl -n {address} service etcd"}
+	readEtcdService  = finding.Step{Say: "See what the etcd service on {node} last did.", Run: "talosctl -n {address} service etcd"}
 	readAPIServerLog = []finding.Step{
-		{"Find the kube-apiserver container on {node}, then read its log with talosctl logs -k.", "talosctl -n {address} containers -k | grep kube-apiserver"},
-		{"Read the log of the latest kube-apiserver container on {node}.", "ssh {address} 'sudo crictl logs --tail 50 $(sudo crictl ps -aq --latest --name kube-apiserver)'"},
+		{Say: "Find the kube-apiserver container on {node}, then read its log with talosctl logs -k.", Run: "talosctl -n {address} containers -k | grep kube-apiserver"},
+		{Say: "Read the log of the latest kube-apiserver container on {node}.", Run: "ssh {address} 'sudo crictl logs --tail 50 $(sudo crictl ps -aq --latest --name kube-apiserver)'"},
 	}
 	badCertificate = finding.CauseEntry{
 		Cause:   certificateRejected,
 		Meaning: "Something answers there, with a certificate that has expired, lacks that name, or is not from the cluster's CA.",
 		Steps: []finding.Step{
-			{"Look at the certificate.", "openssl s_client -connect {name} </dev/null | openssl x509 -noout -issuer -dates -ext subjectAltName"},
+			{Say: "Look at the certificate.", Run: "openssl s_client -connect {name} </dev/null | openssl x509 -noout -issuer -dates -ext subjectAltName"},
 			{Say: "Add a missing name to the certSANs of the API server. Renew an expired certificate."},
 		},
 	}

@@ -95,8 +95,8 @@ var LeaseFlapping = &check.Problem{
 }
 
 var readLease = []finding.Step{
-	{"See who held the lease last.", "kubectl -n {namespace} get lease {name} -o yaml"},
-	{"Find the candidates, then read the previous log of one that has restarted.", "kubectl -n {namespace} get pods -o wide"},
+	{Say: "See who held the lease last.", Run: "kubectl -n {namespace} get lease {name} -o yaml"},
+	{Say: "Find the candidates, then read the previous log of one that has restarted.", Run: "kubectl -n {namespace} get pods -o wide"},
 }
 
 const (

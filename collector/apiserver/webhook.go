@@ -99,7 +99,7 @@ var WebhookFailing = &check.Problem{
 	Title:  "An admission webhook is failing",
 	Impact: "Failing closed, it blocks every request that it matches. Failing open, it lets them through unchecked and unchanged.",
 	Steps: []finding.Step{
-		{"The API server logs why each call failed.", "kubectl -n kube-system logs -l tier=control-plane --tail 2000 | grep -i 'failed calling webhook' | talos-health-exporter explain -"},
+		{Say: "The API server logs why each call failed.", Run: "kubectl -n kube-system logs -l tier=control-plane --tail 2000 | grep -i 'failed calling webhook' | talos-health-exporter explain -"},
 	},
 	Family: cause.WebhookMessage,
 	Explains: []check.Link{{

@@ -50,7 +50,7 @@ var ManifestNotApplied = &check.Problem{
 }
 
 var readFailingController = []finding.Step{
-	{"Read what the controller last logged on {node}.", "talosctl -n {address} logs controller-runtime | grep {name} | tail"},
+	{Say: "Read what the controller last logged on {node}.", Run: "talosctl -n {address} logs controller-runtime | grep {name} | tail"},
 }
 
 func judgeManifests(c *state.Cluster, r *check.Result) {

@@ -59,7 +59,7 @@ var EtcdAlarm = &check.Problem{
 	ID:     "etcd_alarm",
 	Title:  "etcd has raised an alarm",
 	Impact: "etcd refuses writes, so nothing in the cluster can change, although its health check may pass.",
-	Steps:  []finding.Step{{"List the alarms.", "talosctl -n {address} etcd alarm list"}},
+	Steps:  []finding.Step{{Say: "List the alarms.", Run: "talosctl -n {address} etcd alarm list"}},
 	Causes: []finding.CauseEntry{
 		{
 			Cause:   cause.EtcdNoSpace,
@@ -70,7 +70,7 @@ var EtcdAlarm = &check.Problem{
 			Cause:   etcdCorrupt,
 			Meaning: "A member's data differs from that of its peers.",
 			Steps: []finding.Step{
-				{"Take a snapshot from a sound member first.", "talosctl -n {peer} etcd snapshot etcd-before-repair.snapshot"},
+				{Say: "Take a snapshot from a sound member first.", Run: "talosctl -n {peer} etcd snapshot etcd-before-repair.snapshot"},
 				readEtcdLog,
 				{Say: "Then remove the corrupt member and reset the EPHEMERAL partition of {node}, so that it joins afresh. Disarm the alarm last."},
 			},
@@ -91,15 +91,15 @@ var EtcdAlarm = &check.Problem{
 
 var (
 	defragment = finding.Step{
-		"Defragment the member on {node}. It blocks meanwhile, so do one member at a time, the leader last.",
-		"talosctl -n {address} etcd defrag",
+		Say: "Defragment the member on {node}. It blocks meanwhile, so do one member at a time, the leader last.",
+		Run: "talosctl -n {address} etcd defrag",
 	}
-	disarm     = finding.Step{"Disarm the alarm, once. It returns if any member is still over its quota.", "talosctl -n {address} etcd alarm disarm"}
+	disarm     = finding.Step{Say: "Disarm the alarm, once. It returns if any member is still over its quota.", Run: "talosctl -n {address} etcd alarm disarm"}
 	raiseQuota = finding.Step{Say: "If the size in use is itself near the quota, raise quota-backend-bytes under cluster.etcd.extraArgs, to 8 GiB at most, and reboot the control-plane nodes one by one."}
 	// FindCorruptMember is the fix for a CORRUPT alarm that points to no node.
 	FindCorruptMember = []finding.Step{
-		{"Take a snapshot first.", "talosctl -n {address} etcd snapshot etcd-before-repair.snapshot"},
-		{"On each control-plane node, see whose data etcd found to differ.", "talosctl -n {address} logs etcd | grep -iE 'corrupt|mismatch|inconsisten' | tail"},
+		{Say: "Take a snapshot first.", Run: "talosctl -n {address} etcd snapshot etcd-before-repair.snapshot"},
+		{Say: "On each control-plane node, see whose data etcd found to differ.", Run: "talosctl -n {address} logs etcd | grep -iE 'corrupt|mismatch|inconsisten' | tail"},
 		{Say: "Once no member that differs is left, run talosctl etcd alarm disarm."},
 	}
 )

@@ -60,16 +60,16 @@ const etcdctl = "kubectl -n kube-system exec {name} -- etcdctl --cacert /etc/kub
 
 var (
 	reclaimSpace = []finding.Step{
-		{"See the size and the alarms of each member.", etcdctl + "endpoint status --cluster -w table"},
-		{"Compact away the history, up to the current revision.", etcdctl + `compact --physical "$(` + etcdctl + `endpoint status -w fields | awk '/^"Revision"/ {print $3}')"`},
-		{"Defragment every member. This takes them one at a time, and each blocks meanwhile.", etcdctl + "defrag --cluster"},
-		{"If that gains little, see which kind of object takes the room.", countStoredObjects.Run},
+		{Say: "See the size and the alarms of each member.", Run: etcdctl + "endpoint status --cluster -w table"},
+		{Say: "Compact away the history, up to the current revision.", Run: etcdctl + `compact --physical "$(` + etcdctl + `endpoint status -w fields | awk '/^"Revision"/ {print $3}')"`},
+		{Say: "Defragment every member. This takes them one at a time, and each blocks meanwhile.", Run: etcdctl + "defrag --cluster"},
+		{Say: "If that gains little, see which kind of object takes the room.", Run: countStoredObjects.Run},
 		{Say: "For more room, set --quota-backend-bytes, to 8589934592 at most, in /etc/kubernetes/manifests/etcd.yaml on one control-plane node at a time."},
 		{Say: "Put it under etcd.local.extraArgs in the kubeadm-config ConfigMap too, or the next upgrade drops it."},
 	}
 	kubeadmSpaceLow = withSteps(EtcdSpaceLow, reclaimSpace)
 	kubeadmFull     = withSteps(EtcdAlarm, append(slices.Clone(reclaimSpace),
-		finding.Step{"Disarm the alarm, which outlasts its cause. It returns if any member is still over its quota.", etcdctl + "alarm disarm"}))
+		finding.Step{Say: "Disarm the alarm, which outlasts its cause. It returns if any member is still over its quota.", Run: etcdctl + "alarm disarm"}))
 )
 
 const podName = "NAME is one of the etcd pods, such as etcd-cp1."

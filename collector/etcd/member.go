@@ -57,7 +57,7 @@ var EtcdMemberUnhealthy = &check.Problem{
 		running.ServiceNotRunning, running.HealthCheckFailing,
 		{Cause: cause.NodeDown, Meaning: running.NodeDown.Meaning, Steps: []finding.Step{
 			running.NodeDown.Steps[0],
-			{"If it is gone for good, remove its member with talosctl etcd remove-member. This shows the ID.", "talosctl -n {peer} etcd members"},
+			{Say: "If it is gone for good, remove its member with talosctl etcd remove-member. This shows the ID.", Run: "talosctl -n {peer} etcd members"},
 		}},
 		{Cause: noLeader, Meaning: "The member sees no leader although others do: it is cut off from its peers.", Steps: []finding.Step{
 			readEtcdLog, {Say: "Check that {node} and the other control-plane nodes reach each other on TCP port 2380."},

@@ -42,7 +42,7 @@ var EtcdMembersDiffer = &check.Problem{
 	Title:  "Nodes disagree about etcd's members",
 	Impact: "If it lasts, there are two etcd clusters, and each API server sees a different Kubernetes.",
 	Steps: []finding.Step{
-		{"Compare the lists.", "talosctl -n {address} etcd members"}, {Run: "talosctl -n {peer} etcd members"},
+		{Say: "Compare the lists.", Run: "talosctl -n {address} etcd members"}, {Run: "talosctl -n {peer} etcd members"},
 		{Say: "A node that lists only itself was bootstrapped apart. Take a snapshot of each side, then reset the EPHEMERAL partition of the wrong one."},
 	},
 	Causes: []finding.CauseEntry{{Cause: cause.EtcdClusterIDMismatch, Meaning: "The lists have no member in common: more than one node was bootstrapped, or one kept the data of an older cluster."}},

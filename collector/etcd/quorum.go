@@ -86,9 +86,9 @@ var EtcdQuorumLost = &check.Problem{
 }
 
 var (
-	readEtcdService = finding.Step{"See what the etcd service on {node} last did.", "talosctl -n {address} service etcd"}
-	readEtcdLog     = finding.Step{"Read the log of that member.", "talosctl -n {address} logs etcd --tail 50"}
-	readEtcdStatus  = finding.Step{"See the size and raft position of the member on {node}.", "talosctl -n {address} etcd status"}
+	readEtcdService = finding.Step{Say: "See what the etcd service on {node} last did.", Run: "talosctl -n {address} service etcd"}
+	readEtcdLog     = finding.Step{Say: "Read the log of that member.", Run: "talosctl -n {address} logs etcd --tail 50"}
+	readEtcdStatus  = finding.Step{Say: "See the size and raft position of the member on {node}.", Run: "talosctl -n {address} etcd status"}
 )
 
 func judgeQuorum(c *state.Cluster, r *check.Result) {

@@ -58,8 +58,8 @@ var EtcdSpaceLow = &check.Problem{
 }
 
 var countStoredObjects = finding.Step{
-	"See which kind of object takes the room.",
-	"kubectl get --raw /metrics | grep -E '^apiserver_(storage|resource)_objects' | sort -k2 -gr | head",
+	Say: "See which kind of object takes the room.",
+	Run: "kubectl get --raw /metrics | grep -E '^apiserver_(storage|resource)_objects' | sort -k2 -gr | head",
 }
 
 func judgeSpace(c *state.Cluster, r *check.Result) {

@@ -46,19 +46,19 @@ var EtcdMemberWithoutNode = &check.Problem{
 	Title:  "An etcd member belongs to no node",
 	Impact: "It counts towards quorum and never votes, so the cluster survives fewer failures than it seems to.",
 	Steps: []finding.Step{
-		{"Compare the members with your control-plane machines.", "talosctl -n {peer} etcd members"},
+		{Say: "Compare the members with your control-plane machines.", Run: "talosctl -n {peer} etcd members"},
 		{Say: "If the machine of this member is gone for good, remove the member: talosctl -n {peer} etcd remove-member {name}"},
 	},
 	Causes: []finding.CauseEntry{{
 		Cause:   nodeReplaced,
 		Meaning: "A node of this name is here, but it is not this member: it was replaced or wiped without leaving etcd.",
-		Steps:   []finding.Step{{"Remove the member that the earlier {node} left behind.", "talosctl -n {peer} etcd remove-member {name}"}},
+		Steps:   []finding.Step{{Say: "Remove the member that the earlier {node} left behind.", Run: "talosctl -n {peer} etcd remove-member {name}"}},
 	}},
 }
 
 // findMembersMachine is the fix for a member with no node that is seen to run.
 var findMembersMachine = []finding.Step{
-	{"Find the machine at the peer address of member {name}. It runs, so do not remove the member.", "talosctl -n {peer} etcd members"},
+	{Say: "Find the machine at the peer address of member {name}. It runs, so do not remove the member.", Run: "talosctl -n {peer} etcd members"},
 	{Say: "Give it a host name of its own and let it join Kubernetes, or have it leave etcd."},
 }
 

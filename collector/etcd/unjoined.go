@@ -44,7 +44,7 @@ var EtcdNodeWithoutMember = &check.Problem{
 	Impact: "It adds no redundancy and runs no API server.",
 	Steps: []finding.Step{
 		readEtcdService,
-		{"A learner or a dead member in this list keeps new ones from joining.", "talosctl -n {peer} etcd members"},
+		{Say: "A learner or a dead member in this list keeps new ones from joining.", Run: "talosctl -n {peer} etcd members"},
 	},
 	Family: cause.EtcdMessage, Only: cause.OfEtcd,
 	Explains: []check.Link{withoutEtcd(false)},

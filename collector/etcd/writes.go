@@ -79,8 +79,8 @@ var EtcdSlow = &check.Problem{
 }
 
 var troubledEtcdWrites = []finding.Step{
-	{"Look for slow disk syncs, elections and lost peers in the log of etcd.", "talosctl -n {address} logs etcd --tail 2000 | grep -E 'slow fdatasync|took too long|elected|lost|space'"},
-	{"Where etcd is a static pod, look there.", "kubectl -n kube-system logs -l component=etcd --tail 2000 --prefix | grep -E 'slow fdatasync|took too long|elected|lost|space'"},
+	{Say: "Look for slow disk syncs, elections and lost peers in the log of etcd.", Run: "talosctl -n {address} logs etcd --tail 2000 | grep -E 'slow fdatasync|took too long|elected|lost|space'"},
+	{Say: "Where etcd is a static pod, look there.", Run: "kubectl -n kube-system logs -l component=etcd --tail 2000 --prefix | grep -E 'slow fdatasync|took too long|elected|lost|space'"},
 	{Say: "Slow syncs mean that the disk is too slow or shared with a busy workload. Elections mean that the network or the CPU is."},
 }
 

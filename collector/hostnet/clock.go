@@ -33,7 +33,7 @@ var ClockDrifting = &check.Problem{
 	Title:  "A node's clock is off its time server's",
 	Impact: "Ceph and other programs that compare clocks report skew, or refuse to work.",
 	Steps: []finding.Step{
-		{"See how far off it is, and which servers {node} uses.", "talosctl -n {address} get adjtimestatus && talosctl -n {address} get timeservers"},
+		{Say: "See how far off it is, and which servers {node} uses.", Run: "talosctl -n {address} get adjtimestatus && talosctl -n {address} get timeservers"},
 		{Say: "Give all nodes the same, nearby time server. On a virtual machine, turn off the time sync of the hypervisor, which works against it."},
 	},
 	Causes: []finding.CauseEntry{{Cause: clockOffset, Meaning: "Talos has its time, and cannot keep the clock within 100 ms of it."}},

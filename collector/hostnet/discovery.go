@@ -26,7 +26,7 @@ var DiscoveryFailing = &check.Problem{
 	ID:     "discovery_failing",
 	Title:  "A node cannot reach the discovery service",
 	Impact: "After 30 minutes it and the others forget each other. KubeSpan then loses its peers, KubePrism its spare servers, and talosctl health fails.",
-	Steps:  []finding.Step{{"See which members {node} knows.", "talosctl -n {address} get members"}},
+	Steps:  []finding.Step{{Say: "See which members {node} knows.", Run: "talosctl -n {address} get members"}},
 	Family: cause.DiscoveryMessage,
 }
 

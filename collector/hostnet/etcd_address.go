@@ -37,7 +37,7 @@ var EtcdAddressWrong = &check.Problem{
 	Causes: []finding.CauseEntry{stalePeerURL, {
 		Cause: etcdOnOtherNetwork, Meaning: "The member does not work, and is on another network than the rest, although its node is on theirs too.",
 		Steps: []finding.Step{
-			{"Compare the peer addresses of the members.", "talosctl -n {peer} etcd members"},
+			{Say: "Compare the peer addresses of the members.", Run: "talosctl -n {peer} etcd members"},
 			{Say: "Name the network of the others under cluster.etcd.advertisedSubnets. Then remove the member, and reset EPHEMERAL on {node}, so that it joins again."},
 		},
 	}},

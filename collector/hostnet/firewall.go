@@ -32,7 +32,7 @@ var FirewallBlocks = &check.Problem{
 	Title:  "A node's ingress firewall shuts out other nodes",
 	Impact: "Depending on the port: etcd members cannot meet, workers get no Talos certificate, logs and exec fail, or pods on different nodes cannot talk.",
 	Steps: []finding.Step{
-		{"See the rules of {node}.", "talosctl -n {address} get nftableschain ingress -o yaml"},
+		{Say: "See the rules of {node}.", Run: "talosctl -n {address} get nftableschain ingress -o yaml"},
 		{Say: "Let the nodes in the evidence reach that port, with a NetworkRuleConfig. Apply it with --mode=try first."},
 	},
 	Causes: []finding.CauseEntry{{Cause: portBlocked, Meaning: "The rules admit no address of a node that has to reach the port."}},

@@ -27,7 +27,7 @@ var KubePrismUnhealthy = &check.Problem{
 	Title:  "A node reaches no API server",
 	Impact: "Its kubelet, its CNI agent and Talos itself go through KubePrism, and are cut off from Kubernetes.",
 	Steps: []finding.Step{
-		{"See which addresses KubePrism tries on {node}.", "talosctl -n {address} get kubeprismendpoints -o yaml"},
+		{Say: "See which addresses KubePrism tries on {node}.", Run: "talosctl -n {address} get kubeprismendpoints -o yaml"},
 		{Say: "Let the node reach them, through every firewall on the way. If only the endpoint of the cluster is listed, discovery is off or failing."},
 	},
 	Causes:   []finding.CauseEntry{{Cause: cause.APIServerUnreachable, Meaning: "An API server is up, and this node can open a connection to none."}},

@@ -39,7 +39,7 @@ var KubeSpanPeerDown = &check.Problem{
 	Title:  "A node has no KubeSpan tunnel to some of the others",
 	Impact: "Those nodes, and their pods, cannot reach it.",
 	Steps: []finding.Step{
-		{"See which endpoints are on offer, and which is being tried.", "talosctl -n {address} get kubespanpeerspecs && talosctl -n {address} get kubespanpeerstatuses"},
+		{Say: "See which endpoints are on offer, and which is being tried.", Run: "talosctl -n {address} get kubespanpeerspecs && talosctl -n {address} get kubespanpeerstatuses"},
 		{Say: "One end has to be reachable on UDP port 51820. Two nodes behind one NAT need a forwarded port each."},
 		{Say: "Leave out the endpoints that lead nowhere, with the endpoint filters of KubeSpan in the machine configuration."},
 	},

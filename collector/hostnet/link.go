@@ -24,7 +24,7 @@ var linkCheck = &check.Check{
 
 const noCarrier finding.Cause = "no_carrier"
 
-var showLinks = finding.Step{"See the links of {node}.", "talosctl -n {address} get links"}
+var showLinks = finding.Step{Say: "See the links of {node}.", Run: "talosctl -n {address} get links"}
 
 var LinkDown = &check.Problem{
 	ID:     "link_down",

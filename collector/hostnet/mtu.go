@@ -21,7 +21,7 @@ var MTUMismatch = &check.Problem{
 	Title:  "A node's MTU differs from that of the others on its network",
 	Impact: "Large packets between their pods can be lost, so that connections open and then hang.",
 	Steps: []finding.Step{
-		{"See the MTU of the link on {node}.", "talosctl -n {address} get links {name} -o yaml"},
+		{Say: "See the MTU of the link on {node}.", Run: "talosctl -n {address} get links {name} -o yaml"},
 		{Say: "Give all nodes on the network one MTU, and then restart the CNI agent, which takes its own from it."},
 	},
 	NoAlert: "It does no harm where the CNI is set to the smallest of them.",

@@ -34,7 +34,7 @@ var NodeIPWrong = &check.Problem{
 	Title:  "A node has the wrong node IP, or none",
 	Impact: "Logs, exec and the pod network go to the wrong address. With none, the kubelet does not start, and it restarts whenever the address changes.",
 	Steps: []finding.Step{
-		{"Compare the node IP of {node} with its addresses.", "talosctl -n {address} get nodeips && talosctl -n {address} get addresses"},
+		{Say: "Compare the node IP of {node} with its addresses.", Run: "talosctl -n {address} get nodeips && talosctl -n {address} get addresses"},
 		{Say: "Name the network of the nodes under machine.kubelet.nodeIP.validSubnets, and on a control plane under cluster.etcd.advertisedSubnets too."},
 	},
 	Causes: []finding.CauseEntry{

@@ -27,7 +27,7 @@ var NoConnectivity = &check.Problem{
 	Title:  "A node has no way out of its own network",
 	Impact: "It reaches no registry, DNS server or time server beyond it, and Talos never calls the machine ready.",
 	Steps: []finding.Step{
-		{"Look for a route with no destination, and for probes that fail.", "talosctl -n {address} get routes && talosctl -n {address} get probestatuses"},
+		{Say: "Look for a route with no destination, and for probes that fail.", Run: "talosctl -n {address} get routes && talosctl -n {address} get probestatuses"},
 		{Say: "Give the link a gateway in the machine configuration, or have the DHCP server hand one out."},
 	},
 	Causes: []finding.CauseEntry{{Cause: noDefaultRoute, Meaning: "The node has no default route. Where network probes are configured, it is one of those that fails."}},

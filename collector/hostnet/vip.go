@@ -39,7 +39,7 @@ var VIPNotHeld = &check.Problem{
 	Impact: "kubectl fails, and so does everything else that reaches the API server there.",
 	Steps: []finding.Step{
 		showLinks,
-		{"For a Talos VIP, see that the configuration puts it on one of those links, on every control plane.", "talosctl -n {address} get operatorspecs -o yaml"},
+		{Say: "For a Talos VIP, see that the configuration puts it on one of those links, on every control plane.", Run: "talosctl -n {address} get operatorspecs -o yaml"},
 		{Say: "With kube-vip, see that its pods run, and that vip_interface is such a link. If the address is that of a load balancer, it is that which is down."},
 	},
 	Causes: []finding.CauseEntry{
@@ -53,7 +53,7 @@ var VIPHeldTwice = &check.Problem{
 	ID:     "vip_held_twice",
 	Title:  "Several nodes hold the VIP",
 	Impact: "Connections to it break at random.",
-	Steps:  []finding.Step{{"Talos elects the holder in etcd. See that all control planes are members of the same one.", "talosctl -n {address} etcd members"}},
+	Steps:  []finding.Step{{Say: "Talos elects the holder in etcd. See that all control planes are members of the same one.", Run: "talosctl -n {address} etcd members"}},
 }
 
 var TalosEndpointIsVIP = &check.Problem{

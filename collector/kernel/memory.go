@@ -25,7 +25,7 @@ var OutOfMemory = &check.Problem{
 	ID:     "out_of_memory",
 	Title:  "Processes are being killed for lack of memory",
 	Impact: "Pods or services restart although they are within their own limits.",
-	Steps:  []finding.Step{{"See what uses the memory of {node}.", "talosctl -n {address} processes --sort rss | head -n 15"}},
+	Steps:  []finding.Step{{Say: "See what uses the memory of {node}.", Run: "talosctl -n {address} processes --sort rss | head -n 15"}},
 	Family: cause.MemoryMessage,
 	Explains: []check.Link{{
 		Effects: []finding.Problem{"service_unhealthy", "etcd_member_unhealthy", "static_pod_not_running", "cni_agent_down", "addon_not_ready"},

@@ -68,8 +68,8 @@ var AddonNotReady = &check.Problem{
 	Title:  "kube-proxy or CoreDNS is not ready",
 	Impact: "Without kube-proxy a node's Service routes go stale. Without CoreDNS, pods resolve no names.",
 	Steps: []finding.Step{
-		{"Find the pods that are not ready.", "kubectl -n {namespace} get pods -l {selector} -o wide"},
-		{"Read their logs.", "kubectl -n {namespace} logs -l {selector} --prefix --tail 20"},
+		{Say: "Find the pods that are not ready.", Run: "kubectl -n {namespace} get pods -l {selector} -o wide"},
+		{Say: "Read their logs.", Run: "kubectl -n {namespace} logs -l {selector} --prefix --tail 20"},
 	},
 	Causes: []finding.CauseEntry{
 		{Cause: podAbsent, Meaning: "It has fewer pods than it should.", Steps: describeWorkload},

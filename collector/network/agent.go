@@ -80,11 +80,11 @@ var CNIAgentDown = &check.Problem{
 var (
 	// readAgentLog leads the fix of a sandbox failure on a node whose agent is down.
 	readAgentLog = []finding.Step{
-		{"Start with the CNI agent on {node}, which is down.", "kubectl -n {namespace} get pods -l {selector} --field-selector spec.nodeName={node} -o wide"},
+		{Say: "Start with the CNI agent on {node}, which is down.", Run: "kubectl -n {namespace} get pods -l {selector} --field-selector spec.nodeName={node} -o wide"},
 		{Run: "kubectl -n {namespace} get pods -l {selector} --field-selector spec.nodeName={node} -o name | xargs -r -n 1 kubectl -n {namespace} logs --all-containers --tail 50"},
 	}
 	describeWorkload = []finding.Step{
-		{"Its events say why it has no pod.", "kubectl -n {namespace} describe {kind} {name}"},
+		{Say: "Its events say why it has no pod.", Run: "kubectl -n {namespace} describe {kind} {name}"},
 	}
 )
 

@@ -113,9 +113,9 @@ var SandboxFailing = &check.Problem{
 	Title:  "Pods cannot get a sandbox",
 	Impact: "New and restarted pods on that node never start, and the scheduler may keep sending more.",
 	Steps: []finding.Step{
-		{"See what one of the pods last reported.", "kubectl -n {namespace} describe pod {name}"},
-		{"Events go silent after a while, but the kubelet on {node} logs every attempt.", "talosctl -n {address} logs kubelet | grep -i sandbox | tail -n 5"},
-		{"Events go silent after a while, but the kubelet on {node} logs every attempt.", "ssh {address} sudo journalctl -u kubelet --no-pager | grep -i sandbox | tail -n 5"},
+		{Say: "See what one of the pods last reported.", Run: "kubectl -n {namespace} describe pod {name}"},
+		{Say: "Events go silent after a while, but the kubelet on {node} logs every attempt.", Run: "talosctl -n {address} logs kubelet | grep -i sandbox | tail -n 5"},
+		{Say: "Events go silent after a while, but the kubelet on {node} logs every attempt.", Run: "ssh {address} sudo journalctl -u kubelet --no-pager | grep -i sandbox | tail -n 5"},
 	},
 	Family: cause.SandboxMessage,
 }

@@ -94,6 +94,6 @@ func reportWorkloads(r *check.Result, groups []*stuckGroup, own func(sandboxFaul
 }
 
 var readWorkload = finding.Step{
-	"See what the pods of this workload ask for: a runtimeClassName, sysctls or extra networks.",
-	"kubectl -n {namespace} get {kind} {name} -o yaml",
+	Say: "See what the pods of this workload ask for: a runtimeClassName, sysctls or extra networks.",
+	Run: "kubectl -n {namespace} get {kind} {name} -o yaml",
 }

@@ -83,7 +83,7 @@ var APIDDown = &check.Problem{
 	Title:  "A node's Talos API does not answer",
 	Impact: "The node cannot be inspected, configured or upgraded, and its other Talos checks are not made.",
 	Steps: []finding.Step{
-		{"Try the node directly. If that works, the fault lies between it and the control plane, on TCP port 50000.", "talosctl -e {address} -n {address} version"},
+		{Say: "Try the node directly. If that works, the fault lies between it and the control plane, on TCP port 50000.", Run: "talosctl -e {address} -n {address} version"},
 		{Say: "If not, look at the console of {node}. Drain it before you power-cycle it."},
 	},
 	Causes: []finding.CauseEntry{

@@ -13,8 +13,8 @@ var certificateCauses = map[state.BadCertificate]finding.Cause{
 }
 
 var showCertificate = finding.Step{
-	"See the dates, issuer and addresses of the certificate that {node} presents.",
-	"openssl s_client -host {address} -port 50000 </dev/null 2>/dev/null | openssl x509 -noout -dates -issuer -ext subjectAltName",
+	Say: "See the dates, issuer and addresses of the certificate that {node} presents.",
+	Run: "openssl s_client -host {address} -port 50000 </dev/null 2>/dev/null | openssl x509 -noout -dates -issuer -ext subjectAltName",
 }
 
 var (
@@ -38,7 +38,7 @@ var (
 		Cause:   "ca_mismatch",
 		Meaning: "A machine answers at the address, with a certificate from another CA: it was reset to maintenance mode, or has another cluster's configuration.",
 		Steps: []finding.Step{
-			{"This works only in maintenance mode. If it does, apply its configuration again.", "talosctl -n {address} get machinestatus --insecure"},
+			{Say: "This works only in maintenance mode. If it does, apply its configuration again.", Run: "talosctl -n {address} get machinestatus --insecure"},
 			showCertificate,
 		},
 	}

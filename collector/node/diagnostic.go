@@ -42,11 +42,11 @@ var DiagnosticRaised = &check.Problem{
 	ID:     "diagnostic_raised",
 	Title:  "Talos has raised a diagnostic",
 	Impact: "Talos has found a fault in its configuration, although the machine may be ready.",
-	Steps:  []finding.Step{{"Read the diagnostic on {node}.", "talosctl -n {address} get diagnostics -o yaml"}},
+	Steps:  []finding.Step{{Say: "Read the diagnostic on {node}.", Run: "talosctl -n {address} get diagnostics -o yaml"}},
 	Causes: []finding.CauseEntry{
 		{Cause: cause.KubeletServingCert, Meaning: "The kubelet waits for a serving certificate that nobody approves, so logs, exec and static pod statuses fail.", Steps: approveServingCSRs},
 		{Cause: addressOverlap, Meaning: "An address of the host lies inside the pod or Service range.", Steps: []finding.Step{
-			{"See which addresses overlap on {node}.", "talosctl -n {address} get diagnostics address-overlap -o yaml"},
+			{Say: "See which addresses overlap on {node}.", Run: "talosctl -n {address} get diagnostics address-overlap -o yaml"},
 			{Say: "Move the host network, or the ranges under cluster.network, so that they do not meet."},
 		}},
 		{Cause: finding.Other, Meaning: "A diagnostic that the exporter has no advice for; its text is the evidence."},
@@ -55,9 +55,9 @@ var DiagnosticRaised = &check.Problem{
 }
 
 var approveServingCSRs = []finding.Step{
-	{"List the requests.", "kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving"},
+	{Say: "List the requests.", Run: "kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving"},
 	{Say: "Check that the pending one from {node} asks only for its own names, then pass it to kubectl certificate approve."},
-	{"Requests recur at each renewal. If an approver runs, its log says why it passes them over. An old one wants a key usage that kubelets no longer ask for.", "kubectl get pods -A | grep approver"},
+	{Say: "Requests recur at each renewal. If an approver runs, its log says why it passes them over. An old one wants a key usage that kubelets no longer ask for.", Run: "kubectl get pods -A | grep approver"},
 	{Say: "If none does, install one, or turn off serving-certificate rotation."},
 }
 

@@ -51,7 +51,7 @@ var MachineNotReady = &check.Problem{
 	ID:     "machine_not_ready",
 	Title:  "A machine is not ready",
 	Impact: "Talos holds back whatever waits for the unmet condition.",
-	Steps:  []finding.Step{readMachineStatus, {"Read its recent messages.", "talosctl -n {address} dmesg | tail -n 50"}},
+	Steps:  []finding.Step{readMachineStatus, {Say: "Read its recent messages.", Run: "talosctl -n {address} dmesg | tail -n 50"}},
 	Causes: []finding.CauseEntry{{
 		Cause:   nodeStatusMissing,
 		Meaning: "Talos has no status of its own Node, which is Ready. It still watches a name that the machine had for a moment while it booted.",
@@ -63,7 +63,7 @@ var MachineNotReady = &check.Problem{
 	Family: cause.ServiceMessage, Only: cause.OfRunningKubelet,
 }
 
-var readMachineStatus = finding.Step{"See what {node} is waiting for.", "talosctl -n {address} get machinestatus -o yaml"}
+var readMachineStatus = finding.Step{Say: "See what {node} is waiting for.", Run: "talosctl -n {address} get machinestatus -o yaml"}
 
 func judgeMachines(c *state.Cluster, r *check.Result) {
 	for _, n := range r.Reachable(c.Nodes) {

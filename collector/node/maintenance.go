@@ -52,7 +52,7 @@ var NodeInMaintenance = &check.Problem{
 	ID:     "node_in_maintenance",
 	Title:  "A node is in maintenance",
 	Impact: "It takes no new pods. This is expected during a reboot or an upgrade, and a fault if it lasts.",
-	Steps:  []finding.Step{readMachineStatus, {"Follow its progress.", "talosctl -n {address} dmesg | tail -n 50"}},
+	Steps:  []finding.Step{readMachineStatus, {Say: "Follow its progress.", Run: "talosctl -n {address} dmesg | tail -n 50"}},
 	Causes: []finding.CauseEntry{
 		{Cause: booting, Meaning: "Talos has not finished booting."},
 		{Cause: upgrading, Meaning: "Talos is being upgraded."},
@@ -60,7 +60,7 @@ var NodeInMaintenance = &check.Problem{
 		{Cause: shuttingDown, Meaning: "The machine is shutting down."},
 		{Cause: reinstalling, Meaning: "The machine is being reset or installed, or waits for a configuration."},
 		{Cause: cordoned, Meaning: "The Node is cordoned.", Steps: []finding.Step{
-			{"See who cordoned it.", "kubectl get node {node} --show-managed-fields -o yaml | grep -A12 f:unschedulable"},
+			{Say: "See who cordoned it.", Run: "kubectl get node {node} --show-managed-fields -o yaml | grep -A12 f:unschedulable"},
 			{Say: "When the work is done: kubectl uncordon {node}"},
 		}},
 	},

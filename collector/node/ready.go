@@ -46,7 +46,7 @@ var NodeNotReady = &check.Problem{
 	ID:     "node_not_ready",
 	Title:  "A node is not Ready",
 	Impact: "It gets no new pods, and those that it has are evicted after five minutes.",
-	Steps:  append([]finding.Step{{"Read its conditions.", "kubectl describe node {node}"}}, readKubeletLog...),
+	Steps:  append([]finding.Step{{Say: "Read its conditions.", Run: "kubectl describe node {node}"}}, readKubeletLog...),
 	Causes: []finding.CauseEntry{
 		renamed,
 		{Cause: kubeletSilent, Meaning: "Its kubelet has stopped reporting: the machine or the kubelet is down, or cannot reach the API server."},
@@ -57,8 +57,8 @@ var NodeNotReady = &check.Problem{
 }
 
 var readKubeletLog = []finding.Step{
-	{"Read the kubelet log of {node}.", "talosctl -n {address} logs kubelet --tail 100"},
-	{"Read the kubelet log of {node}.", "ssh {address} sudo journalctl -u kubelet -n 100 --no-pager"},
+	{Say: "Read the kubelet log of {node}.", Run: "talosctl -n {address} logs kubelet --tail 100"},
+	{Say: "Read the kubelet log of {node}.", Run: "ssh {address} sudo journalctl -u kubelet -n 100 --no-pager"},
 }
 
 func judgeReadiness(c *state.Cluster, r *check.Result) {

@@ -47,7 +47,7 @@ var NodeUnregistered = &check.Problem{
 	Causes: []finding.CauseEntry{renamed},
 	Steps: []finding.Step{
 		readKubeletLog[0],
-		{"A pending request from the node means that bootstrap RBAC or the controller manager is broken.", "kubectl get csr"},
+		{Say: "A pending request from the node means that bootstrap RBAC or the controller manager is broken.", Run: "kubectl get csr"},
 		{Say: "If its Node was deleted, restart the kubelet on {node} to register it again."},
 	},
 	Family: cause.ServiceMessage, Only: cause.OfRunningKubelet,

@@ -12,7 +12,7 @@ var renamed = finding.CauseEntry{
 	Cause:   "node_renamed",
 	Meaning: "The machine is running under another name, as when its host name comes from DHCP or was changed. The Node of its old name is left behind.",
 	Steps: []finding.Step{
-		{"Compare the two.", "kubectl get nodes -o wide"},
+		{Say: "Compare the two.", Run: "kubectl get nodes -o wide"},
 		{Say: "If the change was not meant, set the old host name in the machine configuration. Otherwise move its labels and local volumes over, and delete the Node of the old name."},
 	},
 }

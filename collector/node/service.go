@@ -56,8 +56,8 @@ var ServiceUnhealthy = &check.Problem{
 	Title:  "A Talos service is unhealthy",
 	Impact: "Whatever depends on the service is down on that node.",
 	Steps: []finding.Step{
-		{"See what the service last did on {node}.", "talosctl -n {address} service {name}"},
-		{"Read its log.", "talosctl -n {address} logs {name} --tail 50"},
+		{Say: "See what the service last did on {node}.", Run: "talosctl -n {address} service {name}"},
+		{Say: "Read its log.", Run: "talosctl -n {address} logs {name} --tail 50"},
 	},
 	Causes: []finding.CauseEntry{running.ServiceNotRunning, running.HealthCheckFailing,
 		{Cause: restartLoop, Meaning: "The service is started again and again. If it does not exit by itself, something keeps changing its configuration."},

@@ -38,10 +38,10 @@ var MachineStuck = &check.Problem{
 	ID:     "machine_stuck",
 	Title:  "A machine is stuck booting, upgrading or shutting down",
 	Impact: "It does not come back by itself. Talos reboots a machine whose boot runs out of time, after 70 minutes at most.",
-	Steps:  []finding.Step{{"See what {node} did last.", "talosctl -n {address} dmesg | tail -n 50"}},
+	Steps:  []finding.Step{{Say: "See what {node} did last.", Run: "talosctl -n {address} dmesg | tail -n 50"}},
 	Causes: []finding.CauseEntry{
 		{Cause: serviceNotUp, Meaning: "The boot waits for a service.", Steps: []finding.Step{
-			{"Find the service that is not running on {node}, and what it waits for.", "talosctl -n {address} services"},
+			{Say: "Find the service that is not running on {node}, and what it waits for.", Run: "talosctl -n {address} services"},
 		}},
 		{Cause: taskWaiting, Meaning: "The task that the finding names has begun, and has neither ended nor failed."},
 	},

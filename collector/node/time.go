@@ -43,8 +43,8 @@ var TimeNotSynced = &check.Problem{
 	Title:  "A node's clock is not synchronised",
 	Impact: "Talos starts neither etcd nor the kubelet until it is.",
 	Steps: []finding.Step{
-		{"See which time servers {node} uses.", "talosctl -n {address} get timeservers"},
-		{"Ask them. No answer points to DNS, or to a firewall on UDP port 123.", "talosctl -n {address} time"},
+		{Say: "See which time servers {node} uses.", Run: "talosctl -n {address} get timeservers"},
+		{Say: "Ask them. No answer points to DNS, or to a firewall on UDP port 123.", Run: "talosctl -n {address} time"},
 	},
 	Family: cause.TimeMessage,
 	Explains: []check.Link{{

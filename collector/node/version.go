@@ -30,7 +30,7 @@ var VersionSkew = &check.Problem{
 	Title:   "Nodes run different versions",
 	Impact:  "Usual during an upgrade. Left so, a newer node can need what the control plane does not yet provide.",
 	NoAlert: "Every upgrade passes through it, some for days. The harm that it can do, RBAC that a newer worker lacks, has an alert.",
-	Steps:   []finding.Step{{"See which nodes are behind, and upgrade control planes first.", "kubectl get nodes -o wide"}},
+	Steps:   []finding.Step{{Say: "See which nodes are behind, and upgrade control planes first.", Run: "kubectl get nodes -o wide"}},
 }
 
 func judgeVersions(c *state.Cluster, r *check.Result) {

@@ -17,11 +17,11 @@ import (
 
 var (
 	// applyManifest, reconcileManifest and replaceBinding are followed by a here-document.
-	applyManifest     = finding.Step{"Restore {kind} {name}.", "kubectl apply -f -"}
-	reconcileManifest = finding.Step{"Give {kind} {name} what it lacks. Whatever else it has is kept.", "kubectl auth reconcile -f -"}
+	applyManifest     = finding.Step{Say: "Restore {kind} {name}.", Run: "kubectl apply -f -"}
+	reconcileManifest = finding.Step{Say: "Give {kind} {name} what it lacks. Whatever else it has is kept.", Run: "kubectl auth reconcile -f -"}
 	replaceBinding    = []finding.Step{
-		{"The role of a binding cannot be changed, so the binding is replaced, and loses any other subjects. Keep this copy of it.", "kubectl -n {namespace} get {kind} {name} -o yaml"},
-		{"Replace {kind} {name}.", reconcileManifest.Run},
+		{Say: "The role of a binding cannot be changed, so the binding is replaced, and loses any other subjects. Keep this copy of it.", Run: "kubectl -n {namespace} get {kind} {name} -o yaml"},
+		{Say: "Replace {kind} {name}.", Run: reconcileManifest.Run},
 	}
 	// restoreFromSource is for an object of which only the name is known.
 	restoreFromSource = finding.Step{Say: "Restore {kind} {name} from whatever installed it, or take it out of the configuration file."}
@@ -33,8 +33,8 @@ var (
 	}
 	// Unfreeze lets the API server, and kubectl auth reconcile, repair an object again.
 	Unfreeze = finding.Step{
-		"An annotation keeps it from being repaired.",
-		"kubectl -n {namespace} annotate {kind} {name} rbac.authorization.kubernetes.io/autoupdate=true --overwrite",
+		Say: "An annotation keeps it from being repaired.",
+		Run: "kubectl -n {namespace} annotate {kind} {name} rbac.authorization.kubernetes.io/autoupdate=true --overwrite",
 	}
 	// rebootRestores holds for Talos up to 1.12, and rebootDoesNotRestore from 1.13.
 	rebootRestores       = finding.Step{Say: "On Talos {version}, rebooting a control-plane node would also recreate it."}

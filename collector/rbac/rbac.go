@@ -124,14 +124,14 @@ var RoleRefBroken = &check.Problem{
 	Title:  "A binding does not lead to its role",
 	Impact: "Its subjects do not get the permissions that it was made to give.",
 	Steps: []finding.Step{
-		{"See what it refers to.", "kubectl -n {namespace} get {kind} {name} -o wide"},
+		{Say: "See what it refers to.", Run: "kubectl -n {namespace} get {kind} {name} -o wide"},
 		{Say: "Restore that role from whatever installed it. If that was removed on purpose, delete the binding too."},
 	},
 	Causes: []finding.CauseEntry{{Cause: cause.NotFound, Meaning: "The role that it refers to does not exist."}, changed},
 }
 
 var (
-	applyFromFinding = []finding.Step{{"The finding holds the manifest that fixes it.", "talos-health-exporter check"}}
+	applyFromFinding = []finding.Step{{Say: "The finding holds the manifest that fixes it.", Run: "talos-health-exporter check"}}
 	changed          = finding.CauseEntry{Cause: modified, Meaning: "The object no longer says what it was made with."}
 )
 

@@ -100,12 +100,12 @@ var MirrorPodOrphaned = &check.Problem{
 
 var (
 	readMirrorLog = []finding.Step{
-		{"See what the kubelet on {node} says about it.", "talosctl -n {address} logs kubelet | grep -i 'mirror pod' | tail -n 5"},
-		{"See what the kubelet on {node} says about it.", "ssh {address} sudo journalctl -u kubelet --no-pager | grep -i 'mirror pod' | tail -n 5"},
+		{Say: "See what the kubelet on {node} says about it.", Run: "talosctl -n {address} logs kubelet | grep -i 'mirror pod' | tail -n 5"},
+		{Say: "See what the kubelet on {node} says about it.", Run: "ssh {address} sudo journalctl -u kubelet --no-pager | grep -i 'mirror pod' | tail -n 5"},
 	}
 	deleteMirror = finding.Step{
-		"Deleting a mirror pod never stops its containers.",
-		"kubectl -n {namespace} delete pod {name} --wait=false",
+		Say: "Deleting a mirror pod never stops its containers.",
+		Run: "kubectl -n {namespace} delete pod {name} --wait=false",
 	}
 )
 

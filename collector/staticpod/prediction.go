@@ -184,13 +184,13 @@ func blameCulprit(f *finding.Finding, refusal admission.Refusal, pod *state.Node
 var (
 	// MirrorReturns closes a fix that lifts a refusal.
 	MirrorReturns = finding.Step{
-		"The kubelet on {node} tries again within 90 seconds. Nothing needs a restart.",
-		"kubectl -n {namespace} get pod {name}",
+		Say: "The kubelet on {node} tries again within 90 seconds. Nothing needs a restart.",
+		Run: "kubectl -n {namespace} get pod {name}",
 	}
 	// removeLimitRange is the fix for a LimitRange that surely refuses a mirror pod
 	// and that no tool manages. The first get keeps a second run from emptying the copy.
 	removeLimitRange = []finding.Step{{
-		"Keep a copy of the LimitRange, and delete it. To have it back, widen the copy until it fits the static pod.",
-		"kubectl -n {namespace} get limitrange {name} && kubectl -n {namespace} get limitrange {name} -o yaml > limitrange-{name}.yaml && kubectl -n {namespace} delete limitrange {name}",
+		Say: "Keep a copy of the LimitRange, and delete it. To have it back, widen the copy until it fits the static pod.",
+		Run: "kubectl -n {namespace} get limitrange {name} && kubectl -n {namespace} get limitrange {name} -o yaml > limitrange-{name}.yaml && kubectl -n {namespace} delete limitrange {name}",
 	}}
 )

@@ -51,7 +51,7 @@ var StaticPodNotRunning = &check.Problem{
 	Causes: []finding.CauseEntry{
 		staticPodInvalid, running.CrashLoop, running.ImagePull, running.NotReady,
 		{Cause: cause.NotRendered, Meaning: "Talos has not given the pod to the kubelet, although etcd is healthy on the node.", Steps: []finding.Step{
-			{"Look for the controller that fails on {node}.", "talosctl -n {address} logs controller-runtime | grep ERROR | tail"},
+			{Say: "Look for the controller that fails on {node}.", Run: "talosctl -n {address} logs controller-runtime | grep ERROR | tail"},
 			{Say: "If none does, Talos has lost track of etcd, as it can when etcd is killed and comes back. Reboot {node}, once the other members are healthy."},
 		}},
 	},
@@ -79,13 +79,13 @@ var (
 		Cause:   cause.StaticPodInvalid,
 		Meaning: "One static pod fails validation, so the kubelet rejects the whole list: no change to any static pod on the node takes effect.",
 		Steps: []finding.Step{
-			{"See which field the kubelet on {node} rejects.", "talosctl -n {address} logs kubelet | grep 'Failed to read pods from URL' | tail -n 1"},
+			{Say: "See which field the kubelet on {node} rejects.", Run: "talosctl -n {address} logs kubelet | grep 'Failed to read pods from URL' | tail -n 1"},
 			{Say: "Correct or remove that pod under machine.pods. Do not reboot {node} first: none of its static pods would start again."},
 		},
 	}
 	readStaticPodLog = []finding.Step{
-		{"Find its container on {node}, then read the log with talosctl logs -k.", "talosctl -n {address} containers -k | grep {name}"},
-		{"If its mirror pod is there, this shows its state and its log.", "kubectl -n {namespace} describe pod {name}"},
+		{Say: "Find its container on {node}, then read the log with talosctl logs -k.", Run: "talosctl -n {address} containers -k | grep {name}"},
+		{Say: "If its mirror pod is there, this shows its state and its log.", Run: "kubectl -n {namespace} describe pod {name}"},
 		{Run: "kubectl -n {namespace} logs {name} --tail 50"},
 	}
 )

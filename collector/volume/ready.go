@@ -33,7 +33,7 @@ const (
 	patience = 2 * time.Minute
 )
 
-var readVolume = finding.Step{"See the state of the volume, and the disks of {node}.", "talosctl -n {address} get volumestatus {name} -o yaml && talosctl -n {address} get disks"}
+var readVolume = finding.Step{Say: "See the state of the volume, and the disks of {node}.", Run: "talosctl -n {address} get volumestatus {name} -o yaml && talosctl -n {address} get disks"}
 
 var VolumeNotReady = &check.Problem{
 	ID:     "volume_not_ready",
@@ -43,7 +43,7 @@ var VolumeNotReady = &check.Problem{
 	Causes: []finding.CauseEntry{
 		{Cause: volumeWaiting, Meaning: "Talos waits for the disk of the volume to appear, or for a volume that comes before it."},
 		{Cause: volumeMissing, Meaning: "No partition or disk matches the volume, and Talos is not to create one.", Steps: []finding.Step{
-			{"Compare its selector with what {node} has.", "talosctl -n {address} get discoveredvolumes"},
+			{Say: "Compare its selector with what {node} has.", Run: "talosctl -n {address} get discoveredvolumes"},
 			{Say: "Attach the disk, or correct the selector in the machine configuration."},
 		}},
 		{Cause: diskReadOnly, Meaning: "The disk under the volume refuses writes: it is worn out or locked, or is attached read-only.", Steps: []finding.Step{

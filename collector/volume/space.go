@@ -45,13 +45,13 @@ var VolumeFull = &check.Problem{
 	Title:  "A volume of a node is nearly full",
 	Impact: "On EPHEMERAL, the kubelet evicts pods, images cannot be pulled, and etcd stops when it cannot write.",
 	Steps: []finding.Step{
-		{"See what takes the room on {node}.", "talosctl -n {address} usage --humanize --depth 2 {name}"},
+		{Say: "See what takes the room on {node}.", Run: "talosctl -n {address} usage --humanize --depth 2 {name}"},
 		{Say: "Remove or limit it, or grow the disk and reboot."},
 	},
 	Causes: []finding.CauseEntry{
 		{Cause: cause.NoSpace, Meaning: "Data fills the volume. On EPHEMERAL that is images, logs, emptyDir and local volumes, or etcd."},
 		{Cause: volumeNotGrown, Meaning: "EPHEMERAL is far smaller than the room that it could have.", Steps: []finding.Step{
-			{"Compare the partitions of {node} with its disk.", "talosctl -n {address} get discoveredvolumes"},
+			{Say: "Compare the partitions of {node} with its disk.", Run: "talosctl -n {address} get discoveredvolumes"},
 			{Say: "If a VolumeConfig for EPHEMERAL sets maxSize or turns off grow, correct it. Then reboot: Talos grows the volume only while it boots."},
 			{Say: "It cannot grow past another partition. Then wipe it with talosctl reset --system-labels-to-wipe EPHEMERAL --reboot, which loses all under /var."},
 		}},

@@ -32,8 +32,8 @@ const (
 	ManifestConflict         finding.Cause = "manifest_conflict"
 	AlreadyJoined            finding.Cause = "already_joined"
 	NoSchedulableNode        finding.Cause = "no_schedulable_node"
-	KubeletMountMissing finding.Cause = "kubelet_mount_missing"
-	PreflightFailed finding.Cause = "preflight_failed"
+	KubeletMountMissing      finding.Cause = "kubelet_mount_missing"
+	PreflightFailed          finding.Cause = "preflight_failed"
 	ExtensionMissing         finding.Cause = "extension_missing"
 )
 

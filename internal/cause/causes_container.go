@@ -125,7 +125,7 @@ var addonCauses = []finding.CauseEntry{
 		Steps:   steps(say("Switch it to nftables or iptables-nft, or upgrade it to a version that does so by itself. Off Talos, load the module in the evidence.")),
 		Patterns: []string{
 			`can't initialize ip6?tables table`, `module ip6?_?tables? not found`, `module iptable_\w+ not found`, `iptables is not available on this host`, `no iptables support for any`,
-`tables-(legacy|nft)-save command failed after retries`,
+			`tables-(legacy|nft)-save command failed after retries`,
 		},
 		Transient: []string{`extension \S+ revision \d+ not supported`, `couldn't load (match|target) `, `is incompatible, use "nft" tool`},
 	},

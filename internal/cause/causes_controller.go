@@ -17,12 +17,12 @@ const (
 const ManifestApplyController = "k8s.ManifestApplyController"
 
 var (
-	readControllerLog = finding.Step{"Read the latest errors of {name} on {node}.", "talosctl -n {address} logs controller-runtime | grep -F {name} | tail -n 20"}
+	readControllerLog = finding.Step{Say: "Read the latest errors of {name} on {node}.", Run: "talosctl -n {address} logs controller-runtime | grep -F {name} | tail -n 20"}
 
 	checkControlPlane = []finding.Step{
-		{"This is usual while a node boots. If it lasts, see whether etcd and the kubelet are healthy.", "talosctl -n {address} services"},
-		{"On a control-plane node, see whether kube-apiserver runs.", "talosctl -n {address} containers -k"},
-		{"See which API addresses {node} can reach.", "talosctl -n {address} get kubeprismstatuses"},
+		{Say: "This is usual while a node boots. If it lasts, see whether etcd and the kubelet are healthy.", Run: "talosctl -n {address} services"},
+		{Say: "On a control-plane node, see whether kube-apiserver runs.", Run: "talosctl -n {address} containers -k"},
+		{Say: "See which API addresses {node} can reach.", Run: "talosctl -n {address} get kubeprismstatuses"},
 	}
 )
 
@@ -31,8 +31,8 @@ var controllerCauses = []finding.CauseEntry{
 		Cause:   EtcdNoSpace,
 		Meaning: "The etcd database has reached its quota, and takes no writes until the alarm is cleared.",
 		Steps: []finding.Step{
-			{"See which members have the alarm.", "talosctl -n {address} etcd alarm list"},
-			{"Compare the size of the database with the part in use.", "talosctl -n {address} etcd status"},
+			{Say: "See which members have the alarm.", Run: "talosctl -n {address} etcd alarm list"},
+			{Say: "Compare the size of the database with the part in use.", Run: "talosctl -n {address} etcd status"},
 			{Say: "If much is unused, run talosctl etcd defrag on one member at a time. If not, raise quota-backend-bytes."},
 			{Say: "When every member is below the quota, run talosctl etcd alarm disarm."},
 		},
@@ -49,7 +49,7 @@ var controllerCauses = []finding.CauseEntry{
 		Cause:   KubeletServingCert,
 		Meaning: "The kubelet has no serving certificate that Talos accepts, so the state of static pods cannot be read.",
 		Steps: []finding.Step{
-			{"Look for a pending request from {node}.", "kubectl get certificatesigningrequests --field-selector spec.signerName=kubernetes.io/kubelet-serving"},
+			{Say: "Look for a pending request from {node}.", Run: "kubectl get certificatesigningrequests --field-selector spec.signerName=kubernetes.io/kubelet-serving"},
 			{Say: "Check the names in it, then approve it with kubectl certificate approve."},
 			{Say: "With rotate-server-certificates on, the cluster needs an approver that does this at each renewal."},
 		},
@@ -69,7 +69,7 @@ var controllerCauses = []finding.CauseEntry{
 		Meaning: "The API server knows this node, and does not allow it to do what the controller asks.",
 		Steps: []finding.Step{
 			readControllerLog,
-			{"If it cannot list endpoints, see that the role for Talos nodes exists.", "kubectl get clusterrole,clusterrolebinding system:talos-nodes"},
+			{Say: "If it cannot list endpoints, see that the role for Talos nodes exists.", Run: "kubectl get clusterrole,clusterrolebinding system:talos-nodes"},
 			{Say: "If it cannot list nodes, turn off the Kubernetes discovery registry, which Kubernetes 1.32 and later do not allow."},
 			{Say: "A node cannot set its own taints or restricted labels. Set those with kubectl."},
 		},
@@ -91,7 +91,7 @@ var controllerCauses = []finding.CauseEntry{
 		Meaning: "Talos cannot parse or create an object in one of the manifests that it applies.",
 		Steps: []finding.Step{
 			readControllerLog,
-			{"Find the manifest that holds the object.", "talosctl -n {address} get manifests"},
+			{Say: "Find the manifest that holds the object.", Run: "talosctl -n {address} get manifests"},
 			{Say: "Correct it in the machine configuration. A namespace or a CRD has to come before the objects that need it."},
 		},
 		Patterns: []string{
@@ -109,6 +109,6 @@ var controllerCauses = []finding.CauseEntry{
 	{
 		Cause:   finding.Other,
 		Meaning: "The controller fails with an error that the exporter does not know.",
-		Steps:   []finding.Step{readControllerLog, {"Look for a service that is not healthy.", "talosctl -n {address} services"}},
+		Steps:   []finding.Step{readControllerLog, {Say: "Look for a service that is not healthy.", Run: "talosctl -n {address} services"}},
 	},
 }

@@ -94,9 +94,9 @@ var imageCauses = []finding.CauseEntry{
 			say("If a power cut has damaged the image store, drain {node} and reset its EPHEMERAL partition."),
 		),
 		Patterns: []string{
-`unexpected commit (digest|size)`, `content digest \S+ not found`, `wrong diff id`, `invalid tar header`, `gzip: invalid`, `parent snapshot \S+ does not exist`,
-`blob not found`, `reader from content store`, `missing parent`,
-},
+			`unexpected commit (digest|size)`, `content digest \S+ not found`, `wrong diff id`, `invalid tar header`, `gzip: invalid`, `parent snapshot \S+ does not exist`,
+			`blob not found`, `reader from content store`, `missing parent`,
+		},
 	},
 	{
 		Cause:   ImageNotFound,

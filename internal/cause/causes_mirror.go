@@ -21,14 +21,14 @@ const (
 	sshKubeletLog   = "ssh {address} sudo journalctl -u kubelet -n 200 --no-pager"
 )
 
-var awaitMirror = finding.Step{"The kubelet on {node} tries again within 90 seconds, with no restart.", "kubectl -n {namespace} get pod {name}"}
+var awaitMirror = finding.Step{Say: "The kubelet on {node} tries again within 90 seconds, with no restart.", Run: "kubectl -n {namespace} get pod {name}"}
 
 var mirrorCauses = []finding.CauseEntry{
 	{
 		Cause:   AdmissionWebhook,
 		Meaning: "An admission webhook stands in the way of the mirror pod: it says no, or it fails closed.",
 		Steps: []finding.Step{
-			{"Find the configuration that holds the webhook.", listWebhooks},
+			{Say: "Find the configuration that holds the webhook.", Run: listWebhooks},
 			{Say: "Bring its backend up, or give it a namespaceSelector that leaves out {namespace}."},
 			awaitMirror,
 		},
@@ -38,7 +38,7 @@ var mirrorCauses = []finding.CauseEntry{
 		Cause:   ResourceQuota,
 		Meaning: "A ResourceQuota in the namespace is used up, or demands requests or limits that the static pod does not set.",
 		Steps: []finding.Step{
-			{"See what each quota demands and has left.", "kubectl -n {namespace} describe resourcequotas"},
+			{Say: "See what each quota demands and has left.", Run: "kubectl -n {namespace} describe resourcequotas"},
 			{Say: "Raise or remove the quota, or add a scopeSelector that leaves out the priority class of the static pod."},
 			awaitMirror,
 		},
@@ -48,7 +48,7 @@ var mirrorCauses = []finding.CauseEntry{
 		Cause:   LimitRange,
 		Meaning: "A LimitRange in the namespace refuses the mirror pod, or gives it a default limit that is less than it requests.",
 		Steps: []finding.Step{
-			{"Compare the defaults and bounds with what the static pod requests.", "kubectl -n {namespace} describe limitranges"},
+			{Say: "Compare the defaults and bounds with what the static pod requests.", Run: "kubectl -n {namespace} describe limitranges"},
 			{Say: "Remove that LimitRange from {namespace}, or widen it. If Flux, Argo CD or Helm manages it, change it there."},
 			awaitMirror,
 		},
@@ -61,7 +61,7 @@ var mirrorCauses = []finding.CauseEntry{
 		Cause:   PodSecurity,
 		Meaning: "The pod security level of the namespace does not allow what the static pod does.",
 		Steps: []finding.Step{
-			{"See the enforced level. With no label, the default of the API server applies.", "kubectl get namespace {namespace} --show-labels"},
+			{Say: "See the enforced level. With no label, the default of the API server applies.", Run: "kubectl get namespace {namespace} --show-labels"},
 			{Say: "Move the static pod to a privileged namespace, or set pod-security.kubernetes.io/enforce=privileged on {namespace} if every pod there is trusted."},
 			awaitMirror,
 		},
@@ -71,7 +71,7 @@ var mirrorCauses = []finding.CauseEntry{
 		Cause:   PriorityClass,
 		Meaning: "The priority class of the static pod does not exist, cannot be used here, or does not match the priority that the pod states.",
 		Steps: []finding.Step{
-			{"Compare the classes with priorityClassName and priority in the manifest.", "kubectl get priorityclasses"},
+			{Say: "Compare the classes with priorityClassName and priority in the manifest.", Run: "kubectl get priorityclasses"},
 			{Say: "Create the class or correct the manifest. A new cluster makes the two system classes within seconds."},
 			awaitMirror,
 		},
@@ -81,8 +81,8 @@ var mirrorCauses = []finding.CauseEntry{
 		Cause:   ForbiddenReference,
 		Meaning: "The static pod names a ServiceAccount, Secret, ConfigMap or claim, and mirror pods are not allowed to.",
 		Steps: []finding.Step{
-			{"Find the reference in the manifest.", "talosctl -n {address} get staticpods -o yaml"},
-			{"Find the reference in the manifest.", "ssh {address} sudo grep -rniE -e serviceAccount -e secret -e configMap -e claim /etc/kubernetes/manifests"},
+			{Say: "Find the reference in the manifest.", Run: "talosctl -n {address} get staticpods -o yaml"},
+			{Say: "Find the reference in the manifest.", Run: "ssh {address} sudo grep -rniE -e serviceAccount -e secret -e configMap -e claim /etc/kubernetes/manifests"},
 			{Say: "Replace it with a hostPath file. If the manifest has none, a mutating webhook adds it and has to skip this pod."},
 			awaitMirror,
 		},
@@ -92,7 +92,7 @@ var mirrorCauses = []finding.CauseEntry{
 		Cause:   NamespaceMissing,
 		Meaning: "The namespace that the static pod names is absent, or is being deleted.",
 		Steps: []finding.Step{
-			{"See whether it is absent or terminating.", "kubectl get namespace {namespace}"},
+			{Say: "See whether it is absent or terminating.", Run: "kubectl get namespace {namespace}"},
 			{Say: "Create it, or name another namespace in the manifest."},
 			awaitMirror,
 		},
@@ -102,7 +102,7 @@ var mirrorCauses = []finding.CauseEntry{
 		Cause:   AlreadyExists,
 		Meaning: "The previous mirror pod was still there when the kubelet made a new one. This mostly clears by itself.",
 		Steps: []finding.Step{
-			{"If it goes on, look for a finalizer that holds the old mirror pod.", "kubectl -n {namespace} get pod {name} -o yaml"},
+			{Say: "If it goes on, look for a finalizer that holds the old mirror pod.", Run: "kubectl -n {namespace} get pod {name} -o yaml"},
 			{Say: "Deleting a mirror pod leaves its containers running, and the kubelet makes a new one."},
 		},
 		Patterns:       []string{` already exists`},
@@ -112,9 +112,9 @@ var mirrorCauses = []finding.CauseEntry{
 		Cause:   KubeletUnauthorized,
 		Meaning: "The API server does not accept the kubelet as this node, or the kubelet does not trust the API server.",
 		Steps: []finding.Step{
-			{"Look for a client certificate request from {node} that is pending or denied.", "kubectl get certificatesigningrequests"},
-			{"Look for an expired certificate, or a node name that has changed.", talosKubeletLog},
-			{"Check the dates, and that the subject is system:node:{node}.", "ssh {address} sudo openssl x509 -noout -subject -dates -in /var/lib/kubelet/pki/kubelet-client-current.pem"},
+			{Say: "Look for a client certificate request from {node} that is pending or denied.", Run: "kubectl get certificatesigningrequests"},
+			{Say: "Look for an expired certificate, or a node name that has changed.", Run: talosKubeletLog},
+			{Say: "Check the dates, and that the subject is system:node:{node}.", Run: "ssh {address} sudo openssl x509 -noout -subject -dates -in /var/lib/kubelet/pki/kubelet-client-current.pem"},
 		},
 		Patterns: []string{credentialText, `(^ |err="?)unauthorized\b`, certificateText, rbacText, `can only create (mirror )?pods`, `uid mismatch`, `unknown node for user`},
 	},
@@ -122,10 +122,10 @@ var mirrorCauses = []finding.CauseEntry{
 		Cause:   APIServerUnavailable,
 		Meaning: "The kubelet got no answer from the API server, so nothing has refused the mirror pod.",
 		Steps: []finding.Step{
-			{"See whether the API server is ready.", "kubectl get --raw '/readyz?verbose'"},
-			{"See whether etcd is healthy.", "talosctl -n {address} service etcd"},
-			{"See whether the kubelet on {node} still cannot connect.", talosKubeletLog},
-			{"See whether the kubelet on {node} still cannot connect.", sshKubeletLog},
+			{Say: "See whether the API server is ready.", Run: "kubectl get --raw '/readyz?verbose'"},
+			{Say: "See whether etcd is healthy.", Run: "talosctl -n {address} service etcd"},
+			{Say: "See whether the kubelet on {node} still cannot connect.", Run: talosKubeletLog},
+			{Say: "See whether the kubelet on {node} still cannot connect.", Run: sshKubeletLog},
 		},
 		Patterns: []string{
 			transportText, `(post|get) "?https?://\S+: `, `(^ |: )timeout: `, `^ eof $`, `the server (was|is currently) unable to`, `an error on the server`,
@@ -138,8 +138,8 @@ var mirrorCauses = []finding.CauseEntry{
 		Cause:   finding.Other,
 		Meaning: "The mirror pod is refused with an error that the exporter does not know.",
 		Steps: []finding.Step{
-			{"Read the err field of the lines about a mirror pod.", talosKubeletLog},
-			{"Read the err field of the lines about a mirror pod.", sshKubeletLog},
+			{Say: "Read the err field of the lines about a mirror pod.", Run: talosKubeletLog},
+			{Say: "Read the err field of the lines about a mirror pod.", Run: sshKubeletLog},
 		},
 	},
 }

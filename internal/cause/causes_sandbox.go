@@ -48,8 +48,8 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   NoSpace,
 		Meaning: "The node has run out of disk space or inodes, or has hit a kernel limit that is reported the same way.",
 		Steps: []finding.Step{
-			{"See how full /var is on {node}.", "talosctl -n {address} mounts"},
-			{"See the free bytes and inodes on {node}.", "ssh {address} df --output=target,pcent,ipcent /var/lib /run"},
+			{Say: "See how full /var is on {node}.", Run: "talosctl -n {address} mounts"},
+			{Say: "See the free bytes and inodes on {node}.", Run: "ssh {address} df --output=target,pcent,ipcent /var/lib /run"},
 			{Say: "Free space or grow the disk. If there is room, raise user.max_net_namespaces, fs.mount-max or the inotify limits."},
 		},
 		Patterns: []string{
@@ -61,9 +61,9 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   FlannelSubnetEnvMissing,
 		Meaning: "Flannel has not written /run/flannel/subnet.env since the node booted, so its pod there has not started properly.",
 		Steps: []finding.Step{
-			{"Find the flannel and kube-proxy pods on {node}. Flannel reaches the API through kube-proxy.", hostNetworkPods},
-			{"Read why flannel stops.", "kubectl -n kube-system logs -l k8s-app=flannel --all-containers --prefix --tail 20"},
-			{"The upstream manifest and chart run it in its own namespace.", "kubectl -n kube-flannel logs -l app=flannel --all-containers --prefix --tail 20"},
+			{Say: "Find the flannel and kube-proxy pods on {node}. Flannel reaches the API through kube-proxy.", Run: hostNetworkPods},
+			{Say: "Read why flannel stops.", Run: "kubectl -n kube-system logs -l k8s-app=flannel --all-containers --prefix --tail 20"},
+			{Say: "The upstream manifest and chart run it in its own namespace.", Run: "kubectl -n kube-flannel logs -l app=flannel --all-containers --prefix --tail 20"},
 			{Say: "Stuck pods start by themselves once flannel runs. A file written by hand is lost at the next boot."},
 		},
 		Patterns: []string{
@@ -75,8 +75,8 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   CNIBinaryMissing,
 		Meaning: "The network configuration calls for a plugin that is not installed on the node.",
 		Steps: []finding.Step{
-			{"List the plugins that {node} has.", "talosctl -n {address} list /opt/cni/bin"},
-			{"List the plugins that {node} has.", "ssh {address} ls /opt/cni/bin"},
+			{Say: "List the plugins that {node} has.", Run: "talosctl -n {address} list /opt/cni/bin"},
+			{Say: "List the plugins that {node} has.", Run: "ssh {address} ls /opt/cni/bin"},
 			{Run: talosCNIConfigs}, {Run: sshCNIConfigs},
 			{Say: "Restart the pod that installs the plugin, or remove the configuration file if its CNI is no longer in use."},
 		},
@@ -90,9 +90,9 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   IPExhausted,
 		Meaning: "The address pool that serves this node has nothing left to give the pod.",
 		Steps: []finding.Step{
-			{"Compare the pod range of {node} with the pods that it runs.", "kubectl describe node {node}"},
-			{"With host-local IPAM, far more leases than pods means that leases have leaked.", "talosctl -n {address} list -d 2 /var/lib/cni/networks"},
-			{"With host-local IPAM, far more leases than pods means that leases have leaked.", "ssh {address} sudo ls -R /var/lib/cni/networks"},
+			{Say: "Compare the pod range of {node} with the pods that it runs.", Run: "kubectl describe node {node}"},
+			{Say: "With host-local IPAM, far more leases than pods means that leases have leaked.", Run: "talosctl -n {address} list -d 2 /var/lib/cni/networks"},
+			{Say: "With host-local IPAM, far more leases than pods means that leases have leaked.", Run: "ssh {address} sudo ls -R /var/lib/cni/networks"},
 			{Say: "Release the leaked leases, enlarge the pool or subnet, or move pods to other nodes."},
 		},
 		Patterns: []string{
@@ -113,9 +113,9 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   SandboxImagePull,
 		Meaning: "The runtime cannot get the pause image that every pod starts from.",
 		Steps: []finding.Step{
-			{"The event names the image and what the registry answered.", describeStuckPod},
-			{"See which images {node} already has.", "talosctl -n {address} image list"},
-			{"See which images {node} already has.", "ssh {address} sudo crictl images"},
+			{Say: "The event names the image and what the registry answered.", Run: describeStuckPod},
+			{Say: "See which images {node} already has.", Run: "talosctl -n {address} image list"},
+			{Say: "See which images {node} already has.", Run: "ssh {address} sudo crictl images"},
 			{Say: "Correct the sandbox image name, or the DNS, proxy, mirror or credentials that the node uses for that registry."},
 		},
 		Patterns: []string{
@@ -131,8 +131,8 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   RuntimeHandlerMissing,
 		Meaning: "The pod asks for a RuntimeClass whose handler is not set up on this node.",
 		Steps: []finding.Step{
-			{"See which handler each class names.", "kubectl get runtimeclasses"},
-			{"On Talos a handler comes from a system extension.", "talosctl -n {address} get extensions"},
+			{Say: "See which handler each class names.", Run: "kubectl get runtimeclasses"},
+			{Say: "On Talos a handler comes from a system extension.", Run: "talosctl -n {address} get extensions"},
 			{Say: "Install the handler on {node}, or give the RuntimeClass a nodeSelector for the nodes that have it."},
 		},
 		Patterns: []string{
@@ -145,7 +145,7 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   ResolvConfMissing,
 		Meaning: "The resolv.conf that the sandbox should copy is not there.",
 		Steps: []finding.Step{
-			{"See which file the kubelet uses, under resolvConf.", "kubectl get --raw /api/v1/nodes/{node}/proxy/configz"},
+			{Say: "See which file the kubelet uses, under resolvConf.", Run: "kubectl get --raw /api/v1/nodes/{node}/proxy/configz"},
 			{Say: "Set resolvConf to a file that {node} has, or start the resolver that writes the file."},
 		},
 		Patterns: []string{`/\S*resolv\S*\.conf\W* (no such file|does not exist|not found)`},
@@ -154,9 +154,9 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   CNIConfigInvalid,
 		Meaning: "The plugin cannot use its network configuration, or a network that the pod names is not defined.",
 		Steps: []finding.Step{
-			{"The runtime uses the file that sorts first.", talosCNIConfigs},
-			{"The runtime uses the file that sorts first.", sshCNIConfigs},
-			{"See what the plugin objects to, and any extra networks in the annotations.", describeStuckPod},
+			{Say: "The runtime uses the file that sorts first.", Run: talosCNIConfigs},
+			{Say: "The runtime uses the file that sorts first.", Run: sshCNIConfigs},
+			{Say: "See what the plugin objects to, and any extra networks in the annotations.", Run: describeStuckPod},
 			{Say: "Correct it in the ConfigMap, chart or NetworkAttachmentDefinition that it comes from."},
 		},
 		Patterns: []string{
@@ -197,9 +197,9 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   HostNetworkSetup,
 		Meaning: "The plugin could not set up an interface, address, route or firewall rule on the node.",
 		Steps: []finding.Step{
-			{"See which interface, rule or kernel feature failed.", describeStuckPod},
-			{"Look for a bridge that kept an address from an earlier pod range.", "talosctl -n {address} get addresses"},
-			{"Look for a bridge that kept an address from an earlier pod range.", "ssh {address} ip -brief address"},
+			{Say: "See which interface, rule or kernel feature failed.", Run: describeStuckPod},
+			{Say: "Look for a bridge that kept an address from an earlier pod range.", Run: "talosctl -n {address} get addresses"},
+			{Say: "Look for a bridge that kept an address from an earlier pod range.", Run: "ssh {address} ip -brief address"},
 			{Say: "Draining and rebooting {node} clears stale bridges and rules. A missing module or program has to be installed."},
 		},
 		Patterns: []string{
@@ -234,8 +234,8 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   CNIAPIAuth,
 		Meaning: "The plugin and the Kubernetes API do not accept each other: a token, a permission or a certificate is wrong.",
 		Steps: []finding.Step{
-			{"Find the CNI pod on {node}. Restarting it renews the kubeconfig that the plugin uses.", hostNetworkPods},
-			{"Tokens and certificates also fail on a wrong clock.", "talosctl -n {address} time"},
+			{Say: "Find the CNI pod on {node}. Restarting it renews the kubeconfig that the plugin uses.", Run: hostNetworkPods},
+			{Say: "Tokens and certificates also fail on a wrong clock.", Run: "talosctl -n {address} time"},
 			{Say: "If the error says forbidden, restore the role and binding of the CNI. If it says x509, check the CA and the names in the API certificate."},
 		},
 		Patterns: []string{credentialText, certificateText, rbacText, `connection is unauthorized`, `token (has|is) expired`, `invalid bearer token`},
@@ -244,8 +244,8 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   CNIAPIUnreachable,
 		Meaning: "The plugin cannot get through to the Kubernetes API from the node.",
 		Steps: []finding.Step{
-			{"Plugins mostly use the kubernetes Service. See that it has endpoints.", "kubectl -n default get endpointslice kubernetes"},
-			{"See that kube-proxy, or its replacement, runs on {node}.", hostNetworkPods},
+			{Say: "Plugins mostly use the kubernetes Service. See that it has endpoints.", Run: "kubectl -n default get endpointslice kubernetes"},
+			{Say: "See that kube-proxy, or its replacement, runs on {node}.", Run: hostNetworkPods},
 			{Say: "Then check the firewall, and that NO_PROXY for the runtime covers the Service range."},
 		},
 		Patterns: []string{
@@ -259,9 +259,9 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   RuntimeCreateFailed,
 		Meaning: "The low-level runtime or its shim could not start the sandbox process.",
 		Steps: []finding.Step{
-			{"Rule out a tiny memory limit, such as 128m written for 128Mi.", describeStuckPod},
-			{"Read the runtime log on {node}.", talosRuntimeLog},
-			{"Read the runtime log on {node}, and check that it and the kubelet use the same cgroup driver.", sshRuntimeLog},
+			{Say: "Rule out a tiny memory limit, such as 128m written for 128Mi.", Run: describeStuckPod},
+			{Say: "Read the runtime log on {node}.", Run: talosRuntimeLog},
+			{Say: "Read the runtime log on {node}, and check that it and the kubelet use the same cgroup driver.", Run: sshRuntimeLog},
 		},
 		Patterns: []string{
 			`oci runtime (create|start|error|state)`, `(runc|crun|runsc|container) (create|run|start) failed`, `runc did not terminate`,
@@ -279,10 +279,10 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   RuntimeUnresponsive,
 		Meaning: "The container runtime is stopped, or takes so long that the kubelet gives up on it.",
 		Steps: []finding.Step{
-			{"See whether the runtime is up on {node}.", "talosctl -n {address} service cri"},
+			{Say: "See whether the runtime is up on {node}.", Run: "talosctl -n {address} service cri"},
 			{Run: talosRuntimeLog},
-			{"See whether the runtime is up on {node}.", sshRuntimeLog},
-			{"Look for disk, memory or process pressure. A slow disk is the usual reason.", "kubectl describe node {node}"},
+			{Say: "See whether the runtime is up on {node}.", Run: sshRuntimeLog},
+			{Say: "Look for disk, memory or process pressure. A slow disk is the usual reason.", Run: "kubectl describe node {node}"},
 		},
 		Patterns: []string{
 			`(failed to reserve|error reserving) (sandbox|pod|ctr|container) name`, `name (\S+ )?is reserved`, `name \S+ is already in use by container`,
@@ -296,9 +296,9 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   CNIAgentUnreachable,
 		Meaning: "The plugin needs an agent on the node, and that agent is not running.",
 		Steps: []finding.Step{
-			{"Find the CNI agent on {node}, and read its log if it is not ready.", hostNetworkPods},
-			{"If that CNI was removed, its file here is stale and has to go.", talosCNIConfigs},
-			{"If that CNI was removed, its file here is stale and has to go.", sshCNIConfigs},
+			{Say: "Find the CNI agent on {node}, and read its log if it is not ready.", Run: hostNetworkPods},
+			{Say: "If that CNI was removed, its file here is stale and has to go.", Run: talosCNIConfigs},
+			{Say: "If that CNI was removed, its file here is stale and has to go.", Run: sshCNIConfigs},
 		},
 		Patterns: []string{
 			`dial unix \S+ (connect: )?(no such file|connection refused|resource temporarily)`,
@@ -315,7 +315,7 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   CNIAgentError,
 		Meaning: "The CNI agent on the node is running, but it failed the request, shed it or did not finish in time.",
 		Steps: []finding.Step{
-			{"Find the CNI agent on {node}, and read its log.", hostNetworkPods},
+			{Say: "Find the CNI agent on {node}, and read its log.", Run: hostNetworkPods},
 			{Say: "Then read the log of its operator or controller. If the agent throttles, start fewer pods at once or give it more CPU."},
 		},
 		Patterns: []string{
@@ -335,8 +335,8 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   CNINotInitialized,
 		Meaning: "No CNI has put its configuration on the node yet, so only host-network pods can start.",
 		Steps: []finding.Step{
-			{"See that a CNI is installed.", "kubectl get daemonsets -A"},
-			{"See that its pod runs on {node}.", hostNetworkPods},
+			{Say: "See that a CNI is installed.", Run: "kubectl get daemonsets -A"},
+			{Say: "See that its pod runs on {node}.", Run: hostNetworkPods},
 			{Run: talosCNIConfigs}, {Run: sshCNIConfigs},
 		},
 		Patterns: []string{
@@ -350,10 +350,10 @@ var sandboxCauses = []finding.CauseEntry{
 		Cause:   finding.Other,
 		Meaning: "The sandbox fails with an error that the exporter does not know.",
 		Steps: []finding.Step{
-			{"Read the whole error.", describeStuckPod},
-			{"Read the runtime log on {node}.", talosRuntimeLog},
-			{"Read the runtime log on {node}.", sshRuntimeLog},
-			{"Find the CNI pod there, and read its log too.", hostNetworkPods},
+			{Say: "Read the whole error.", Run: describeStuckPod},
+			{Say: "Read the runtime log on {node}.", Run: talosRuntimeLog},
+			{Say: "Read the runtime log on {node}.", Run: sshRuntimeLog},
+			{Say: "Find the CNI pod there, and read its log too.", Run: hostNetworkPods},
 		},
 		Patterns: []string{
 			// The network namespace went away, so whatever came next failed.

@@ -23,8 +23,8 @@ var webhookCauses = []finding.CauseEntry{
 		Cause:   ServiceNotFound,
 		Meaning: "The webhook points at a Service, or a port of one, that is not there.",
 		Steps: []finding.Step{
-			{"See whether the Service and its port exist by now. An install makes them within a minute or so.", "kubectl -n {namespace} get service {name}"},
-			{"Find the configuration that holds the webhook.", listWebhooks},
+			{Say: "See whether the Service and its port exist by now. An install makes them within a minute or so.", Run: "kubectl -n {namespace} get service {name}"},
+			{Say: "Find the configuration that holds the webhook.", Run: listWebhooks},
 			{Say: "If its application was removed, delete that configuration. If not, install the application again."},
 		},
 		Patterns: []string{`services? "?[\w.-]+"? not found`, `no service port `},
@@ -33,8 +33,8 @@ var webhookCauses = []finding.CauseEntry{
 		Cause:   NetworkUnreachable,
 		Meaning: "The API server cannot open a connection to the webhook.",
 		Steps: []finding.Step{
-			{"See which addresses the API server has to reach.", webhookEndpoints},
-			{"Look for a policy that shuts out the control-plane hosts.", "kubectl -n {namespace} get networkpolicies"},
+			{Say: "See which addresses the API server has to reach.", Run: webhookEndpoints},
+			{Say: "Look for a policy that shuts out the control-plane hosts.", Run: "kubectl -n {namespace} get networkpolicies"},
 			{Say: "Then check the CNI and kube-proxy on the control-plane nodes, any firewall on the way, and NO_PROXY for the API server."},
 		},
 		Patterns: []string{
@@ -49,8 +49,8 @@ var webhookCauses = []finding.CauseEntry{
 		Cause:   BackendDown,
 		Meaning: "The Service of the webhook has no pod that takes connections.",
 		Steps: []finding.Step{
-			{"See whether the Service has endpoints.", webhookEndpoints},
-			{"See why its pods are not ready.", "kubectl -n {namespace} get pods -o wide"},
+			{Say: "See whether the Service has endpoints.", Run: webhookEndpoints},
+			{Say: "See why its pods are not ready.", Run: "kubectl -n {namespace} get pods -o wide"},
 			{Run: webhookBackendLogs},
 		},
 		Patterns: []string{`no endpoints available`, refusedText},
@@ -59,8 +59,8 @@ var webhookCauses = []finding.CauseEntry{
 		Cause:   TLSError,
 		Meaning: "The API server and the webhook cannot agree on TLS, mostly because the certificate is expired, misnamed or from another CA.",
 		Steps: []finding.Step{
-			{"Find the configuration that holds the webhook.", listWebhooks},
-			{"See what the webhook says about its certificate.", webhookBackendLogs},
+			{Say: "Find the configuration that holds the webhook.", Run: listWebhooks},
+			{Say: "See what the webhook says about its certificate.", Run: webhookBackendLogs},
 			{Say: "The certificate must name {name}.{namespace}.svc and be signed by the caBundle there. Issue it again, and restart the webhook."},
 		},
 		Patterns: []string{certificateText, `[ "]tls: `, `http response to https client`, `unable to (load root certificates|parse bytes as pem)`},
@@ -69,8 +69,8 @@ var webhookCauses = []finding.CauseEntry{
 		Cause:   BadResponse,
 		Meaning: "The webhook answers, but with an HTTP error or with something that is not a valid AdmissionReview.",
 		Steps: []finding.Step{
-			{"See what the webhook makes of the requests.", webhookBackendLogs},
-			{"Find its configuration, and check that the path and admissionReviewVersions suit the version that runs.", listWebhooks},
+			{Say: "See what the webhook makes of the requests.", Run: webhookBackendLogs},
+			{Say: "Find its configuration, and check that the path and admissionReviewVersions suit the version that runs.", Run: listWebhooks},
 		},
 		Patterns: []string{
 			`undecodable patch`, `unknown conversion`, `no kind "\S+" is registered`, `object "(kind|apiversion)" is missing`,
@@ -85,8 +85,8 @@ var webhookCauses = []finding.CauseEntry{
 		Cause:   Timeout,
 		Meaning: "The webhook did not answer in time. It may be slow, or packets to it may be dropped.",
 		Steps: []finding.Step{
-			{"See whether requests arrive, and how long they take.", webhookBackendLogs},
-			{"If none arrive, check the path from the control-plane hosts to these addresses.", webhookEndpoints},
+			{Say: "See whether requests arrive, and how long they take.", Run: webhookBackendLogs},
+			{Say: "If none arrive, check the path from the control-plane hosts to these addresses.", Run: webhookEndpoints},
 			{Say: "If they are slow, give the webhook more CPU or replicas, or raise its timeoutSeconds."},
 		},
 		Patterns: []string{deadlineText, `did not complete within`, `in the time allotted`, `timeout awaiting`},
@@ -94,6 +94,6 @@ var webhookCauses = []finding.CauseEntry{
 	{
 		Cause:   finding.Other,
 		Meaning: "Calls to the webhook fail with an error that the exporter does not know.",
-		Steps:   []finding.Step{{"Read the log of the webhook.", webhookBackendLogs}, {"Find the configuration that holds it.", listWebhooks}},
+		Steps:   []finding.Step{{Say: "Read the log of the webhook.", Run: webhookBackendLogs}, {Say: "Find the configuration that holds it.", Run: listWebhooks}},
 	},
 }

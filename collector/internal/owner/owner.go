@@ -28,7 +28,7 @@ const (
 // target is the manager's object.
 func (m Manager) ChangeAtSource() finding.Step {
 	if m == PerhapsArgo {
-		return finding.Step{"If Argo CD has an Application {name}, change or remove it in the source of that. If not, do so by hand.", "argocd app get {name}"}
+		return finding.Step{Say: "If Argo CD has an Application {name}, change or remove it in the source of that. If not, do so by hand.", Run: "argocd app get {name}"}
 	}
 	return finding.Step{
 		Say: string(m) + " {name} manages it, and would undo a change made by hand. Change or remove it in the source of that. This shows where.",

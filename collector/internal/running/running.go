@@ -39,19 +39,19 @@ var (
 		Meaning: "Nothing on the machine answers, and its kubelet has stopped reporting: it is off, rebooting or cut off.",
 		Steps: []finding.Step{
 			{Say: "Check the power, console and network of {node}."},
-			{"See when it last reported. If it is gone for good, delete the Node.", "kubectl describe node {node}"},
+			{Say: "See when it last reported. If it is gone for good, delete the Node.", Run: "kubectl describe node {node}"},
 		},
 	}
 	ServiceNotRunning  = finding.CauseEntry{Cause: cause.ServiceNotRunning, Meaning: "The service is waiting, stopped or crashing; its last event says which."}
 	HealthCheckFailing = finding.CauseEntry{Cause: cause.HealthCheckFailing, Meaning: "The service runs, and fails its health check."}
 	CrashLoop          = finding.CauseEntry{Cause: cause.CrashLoop, Meaning: "A container keeps exiting."}
 	ImagePull          = finding.CauseEntry{Cause: cause.ImagePull, Meaning: "An image cannot be pulled.", Steps: []finding.Step{
-		{"See what the registry answered.", "kubectl -n {namespace} get events --field-selector reason=Failed"},
-		{"The kubelet logs that too.", "talosctl -n {address} logs kubelet | grep ErrImagePull | tail -n 3"},
+		{Say: "See what the registry answered.", Run: "kubectl -n {namespace} get events --field-selector reason=Failed"},
+		{Say: "The kubelet logs that too.", Run: "talosctl -n {address} logs kubelet | grep ErrImagePull | tail -n 3"},
 		{Say: "Correct the image where it is configured, or let {node} reach its registry."},
 	}}
 	Unschedulable = finding.CauseEntry{Cause: "unschedulable", Meaning: "No node can take the pod. The evidence has the scheduler's reasons.", Steps: []finding.Step{
-		{"See which nodes are tainted.", "kubectl get nodes -o custom-columns='NAME:.metadata.name,TAINTS:.spec.taints[*].key'"},
+		{Say: "See which nodes are tainted.", Run: "kubectl get nodes -o custom-columns='NAME:.metadata.name,TAINTS:.spec.taints[*].key'"},
 		{Say: "Bring up a node that fits, free room on one, or fix what keeps the taint there. Nodes stay tainted as not-ready until they have a CNI."},
 	}}
 	NotReady = finding.CauseEntry{Cause: cause.NotReady, Meaning: "The pod is there, and is not ready."}
