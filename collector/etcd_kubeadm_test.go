@@ -40,6 +40,7 @@ func TestKubeadmEtcd(t *testing.T) {
 	full, low := []string{"critical etcd_alarm etcd_no_space cp1 etcd"}, []string{"warning etcd_space_low unknown cp1 etcd"}
 	tell(t, []story{
 		{name: "roomy", change: sized(quota/2, writing), series: series{"apiserver_etcd_quota_bytes{cp1,192.0.2.1:6443}": quota}},
+		{name: "too slow to say", change: sized(0, writing), unchecked: "apiserver cp1"},
 		{name: "roomy, with writes that fail for another reason", change: sized(quota/2, refusing)},
 		{name: "nearly full", change: sized(quota-100<<20, writing), findings: low, says: []string{"defrag --cluster"}, omits: []string{"talosctl", "disarm"}},
 		{name: "nearly full, and a client hung up", change: sized(quota-100<<20, func(s *state.APIServerMetrics) { s.FailedEtcdWrites = once }), findings: low},

@@ -88,8 +88,10 @@ func judgeKubeadm(c *state.Cluster, r *check.Result) {
 		member := memberBehind(c, server)
 		switch {
 		case member == nil || c.Config.Ignore.Nodes.Match(member.Node):
+		case c.Kube.Minor > 0 && c.Kube.Minor < 28:
+			r.Skip("", "etcd's size: API servers give it from Kubernetes 1.28")
 		case server.Err != nil || server.EtcdSizeBytes == 0:
-			r.Skip(server.Node, "etcd's size: the API server did not give it")
+			r.Uncheck(server.Node, "etcd's size: the API server did not give it")
 		default:
 			judgeStorage(c, r, server, member)
 		}

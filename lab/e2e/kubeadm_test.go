@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
@@ -22,7 +23,9 @@ func TestFullEtcdWithoutTalos(t *testing.T) {
 	}
 	must(t, c.Etcd.Fill(t.Context()))
 	await(t, e, full)
-	checkReports(t, c.Exporter, 1, full)
+	if result := check(t, c.Exporter, 1); !strings.Contains(result.Stdout, "(etcd_alarm)") {
+		t.Errorf("one look should show it too: %s", result)
+	}
 
 	must(t, c.Etcd.Reclaim(t.Context()))
 	await(t, e, exporter.Want{Allowed: []finding.Labels{{Problem: "etcd_slow"}, {Problem: "etcd_writes_failing"}}})

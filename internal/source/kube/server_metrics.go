@@ -18,9 +18,10 @@ func readServerMetrics(in *input) {
 	if in.options.AwaitSamples {
 		sampler.MinSamples = state.LastingSamples
 	}
-	wanted := func() bool {
-		return !in.options.Once || slices.ContainsFunc(in.mirrorPods.Rows(), func(mirror *state.MirrorPod) bool { return mirror.EtcdQuotaBytes > 0 })
+	sampler.WantsSize = func() bool {
+		return slices.ContainsFunc(in.mirrorPods.Rows(), func(mirror *state.MirrorPod) bool { return mirror.EtcdQuotaBytes > 0 })
 	}
+	wanted := func() bool { return !in.options.Once || sampler.WantsSize() }
 	in.run = func(ctx context.Context) {
 		for !wanted() && route.Sleep(ctx, in.router.Tick()) {
 		}

@@ -89,8 +89,12 @@ func TestOneLookReadsTheSizeOfAStaticEtcd(t *testing.T) {
 	t.Parallel()
 	api := newFakeAPI(t)
 	api.add(sandbox.Pods, newEtcdMirror(corev1.Container{Command: []string{"etcd"}}))
+	var reads atomic.Int32
 	api.setFault(func(w http.ResponseWriter, r *http.Request) bool {
-		if r.URL.Path == "/metrics" {
+		// The first answer lacks it, as when etcd is slow.
+		if r.URL.Path == "/metrics" && reads.Add(1) == 1 {
+			_, _ = fmt.Fprint(w, exposition)
+		} else if r.URL.Path == "/metrics" {
 			_, _ = fmt.Fprintln(w, `apiserver_storage_size_bytes{cluster="etcd-0"} 4096`)
 		}
 		return r.URL.Path == "/metrics"

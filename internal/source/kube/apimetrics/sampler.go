@@ -20,6 +20,8 @@ type Sampler struct {
 	Interval, SlowWrite time.Duration
 	// MinSamples is how many it takes before the view is fresh.
 	MinSamples int
+	// WantsSize reports whether etcd's size is of any use.
+	WantsSize func() bool
 
 	mu sync.Mutex
 	// samples counts the rounds in which any server could be read.
@@ -50,7 +52,14 @@ func (s *Sampler) Run(ctx context.Context) {
 		var group sync.WaitGroup
 		for _, read := range reads {
 			if read.err == nil {
-				group.Go(func() { read.err = s.take(ctx, read) })
+				group.Go(func() {
+					// The size is left out if etcd takes a second to answer, and the first round may be the only one.
+					for range 3 {
+						if read.err = s.take(ctx, read); read.err != nil || read.sample.etcdSize > 0 || s.Sampled() || !s.WantsSize() {
+							return
+						}
+					}
+				})
 			}
 		}
 		group.Wait()
