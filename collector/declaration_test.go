@@ -7,8 +7,10 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/alerting"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
@@ -30,6 +32,9 @@ func (w *world) holdToDeclaration(t *testing.T, r *check.Result) {
 		if _, listed := check.Catalogue(r.Check.Problems).Find(f.Problem).Cause(f.Cause); !listed || f.Fix == "" {
 			t.Errorf("%s: %s with cause %s is not declared, or has no fix", name, f.Problem, f.Cause)
 		}
+		if f.Severity == finding.Critical && !pages()[f.Problem] {
+			t.Errorf("%s: %s is critical, and no alert for it is", name, f.Problem)
+		}
 		for _, cover := range f.Cover {
 			if !slices.Contains(Catalogue, Catalogue.Find(cover.Problem)) {
 				t.Errorf("%s: there is no problem %s", name, cover.Problem)
@@ -41,6 +46,17 @@ func (w *world) holdToDeclaration(t *testing.T, r *check.Result) {
 		t.Errorf("%s reads an input that it does not declare. With all:\n%s\nWith those declared:\n%s", name, all, declared)
 	}
 }
+
+// pages has the problems that have a critical alert.
+var pages = sync.OnceValue(func() map[finding.Problem]bool {
+	paged := map[finding.Problem]bool{}
+	for _, d := range alerting.Define(Checks) {
+		for _, problem := range d.Problems {
+			paged[problem.ID] = paged[problem.ID] || d.Severity == finding.Critical
+		}
+	}
+	return paged
+})
 
 func describe(r *check.Result) string {
 	var lines []string

@@ -8,6 +8,7 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // Definition is a declared alert, with its defaults filled in.
@@ -54,7 +55,27 @@ func NewDefinition(alert check.Alert) *Definition {
 		alert.Description += "."
 	}
 	alert.Severity = cmp.Or(alert.Severity, finding.Warning)
+	alert.When, alert.Enough, alert.Judged = guard(alert.When, true), guard(alert.Enough, true), guard(alert.Judged, false)
+	alert.Labels, alert.Lists.Value = slices.Clone(alert.Labels), guard(alert.Lists.Value, "")
+	for i, label := range alert.Labels {
+		alert.Labels[i].Value = guard(label.Value, "")
+	}
 	return &Definition{Alert: alert, hasCauses: slices.ContainsFunc(alert.Problems, func(p *check.Problem) bool { return len(p.AllCauses()) > 0 })}
+}
+
+// guard has a function that panics on an odd cluster err towards an alert, rather than end the exporter.
+func guard[A, R any](f func(*state.Cluster, A) R, fallback R) func(*state.Cluster, A) R {
+	if f == nil {
+		return nil
+	}
+	return func(c *state.Cluster, argument A) (result R) {
+		defer func() {
+			if recover() != nil {
+				result = fallback
+			}
+		}()
+		return f(c, argument)
+	}
 }
 
 func (d *Definition) covers(p *check.Problem) bool { return slices.Contains(d.Problems, p) }
