@@ -111,7 +111,7 @@ func TestStuckMachines(t *testing.T) {
 			w.addVolume("w1", state.Volume{ID: "/dev/sdc-1", Phase: state.VolumeFailed, Error: "no disks matched for volume (1 matched selector): 1 have wrong format"})
 			w.logKernel("w1", ago(time.Minute), "[talos] task mountUserDisks (1/1): starting", "[talos] task mountUserDisks (1/1): mountUserDisks failed, rebooting in 35 minutes.")
 		},
-		findings: []string{"warning volume_not_ready disk_not_empty w1 /dev/sdc-1", "warning machine_stuck other w1 mountUserDisks", "warning node_in_maintenance booting w1"},
+		findings: []string{"warning volume_not_ready disk_name_unstable w1 /dev/sdc-1", "warning machine_stuck other w1 mountUserDisks", "warning node_in_maintenance booting w1"},
 		links:    []string{"machine_stuck w1 < volume_not_ready w1", "node_in_maintenance w1 < volume_not_ready w1"},
 	}, {
 		name: "a drain is blocked, and the boot before it does not count",

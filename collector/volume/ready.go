@@ -3,6 +3,7 @@ package volume
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,9 +26,10 @@ var readyCheck = &check.Check{
 }
 
 const (
-	volumeWaiting finding.Cause = "volume_waiting"
-	volumeMissing finding.Cause = "volume_missing"
-	diskReadOnly  finding.Cause = "disk_read_only"
+	volumeWaiting    finding.Cause = "volume_waiting"
+	volumeMissing    finding.Cause = "volume_missing"
+	diskNameUnstable finding.Cause = "disk_name_unstable"
+	diskReadOnly     finding.Cause = "disk_read_only"
 
 	// patience covers the discovery of disks at boot.
 	patience = 2 * time.Minute
@@ -45,6 +47,10 @@ var VolumeNotReady = &check.Problem{
 		{Cause: volumeMissing, Meaning: "No partition or disk matches the volume, and Talos is not to create one.", Steps: []finding.Step{
 			{Say: "Compare its selector with what {node} has.", Run: "talosctl -n {address} get discoveredvolumes"},
 			{Say: "Attach the disk, or correct the selector in the machine configuration."},
+		}},
+		{Cause: diskNameUnstable, Meaning: "The configuration gives the disk by a name that can change at each boot, and the disk that has the name now does not fit.", Steps: []finding.Step{
+			{"Find the disk that is meant by its serial number. Wipe nothing: the name may now be that of the system disk.", "talosctl -n {address} get disks"},
+			{Say: "Under machine.disks, give it by its path under /dev/disk/by-id, and reboot."},
 		}},
 		{Cause: diskReadOnly, Meaning: "The disk under the volume refuses writes: it is worn out or locked, or is attached read-only.", Steps: []finding.Step{
 			readVolume, {Say: "Attach it for writing. If the drive has locked itself, copy the data off and replace it."},
@@ -90,7 +96,11 @@ func judgeVolume(c *state.Cluster, storage state.View[state.Storage], volume sta
 	disk, listed := storage.Data.Disk(volume.Disk)
 	switch {
 	case volume.Phase == state.VolumeFailed:
-		return cause.Classify(cause.VolumeMessage, volume.Error), volume.ID + " has failed: " + volume.Error
+		why = cause.Classify(cause.VolumeMessage, volume.Error)
+		if byKernelName.MatchString(volume.ID) && slices.Contains(wrongDisk, why) {
+			why = diskNameUnstable
+		}
+		return why, volume.ID + " has failed: " + volume.Error
 	case volume.ID == "META" || strings.HasPrefix(volume.ID, "IMAGECACHE"):
 		// Sound machines lack these.
 	case volume.Phase == "waiting" && overdue:
@@ -105,6 +115,11 @@ func judgeVolume(c *state.Cluster, storage state.View[state.Storage], volume sta
 	}
 	return "", ""
 }
+
+// byKernelName matches the ID of a volume from machine.disks, which is its disk and a number.
+var byKernelName = regexp.MustCompile(`^/dev/(nvme|sd|vd|xvd)\w+-\d+$`)
+
+var wrongDisk = []finding.Cause{cause.DiskNotEmpty, cause.DiskTooSmall, cause.NoDiskMatched, cause.FilesystemMismatch, cause.VolumeDeviceMissing}
 
 // plainDisk matches the names under which Talos is sure to list a disk.
 var plainDisk = regexp.MustCompile(`^(nvme\d+n\d+|mmcblk\d+|(sd|vd|xvd)[a-z]+)$`)
