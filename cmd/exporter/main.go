@@ -12,6 +12,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/prometheus/common/version"
 	"github.com/prometheus/exporter-toolkit/web"
@@ -77,6 +78,9 @@ func fillVersion() {
 // the live heap, and the default would double that again.
 const gcPercent = 50
 
+// firstLookTimeout bounds the time in which a finding is taken to be older than the exporter.
+const firstLookTimeout = time.Minute
+
 func serve(ctx context.Context, f *flags, logger *slog.Logger) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
@@ -92,6 +96,9 @@ func serve(ctx context.Context, f *flags, logger *slog.Logger) error {
 	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	go m.Run(watching)
+	firstLook, giveUp := context.WithTimeout(watching, firstLookTimeout)
+	defer giveUp()
+	go m.Settled(firstLook)
 	return server.Run(ctx, server.Options{Monitor: m, Findings: server.Audience(f.webFindings), Timeout: f.webTimeout, Logger: logger}, f.web)
 }
 

@@ -235,5 +235,6 @@ func judgeWebhook(r *check.Result, webhook *state.Webhook, calls failedCalls, ca
 		evidence = append(evidence, managed)
 	}
 	target := finding.Target{Kind: configuration.Kind, Namespace: webhook.ServiceNamespace, Name: webhook.ServiceName}
-	r.Report(WebhookFailing, about, target, calls.since, evidence...).Count = max(calls.count, 1)
+	f := r.Report(WebhookFailing, about, target, calls.since, evidence...)
+	f.Count, f.Undated = max(calls.count, 1), calls.count > 0 && calls.since.IsZero()
 }

@@ -103,8 +103,9 @@ func judgeEtcdWrites(c *state.Cluster, r *check.Result) {
 					about.Cause, n, logged = cause.EtcdDiskSlow, member, "etcd on "+member.Name+": "+sync.Message
 				}
 			}
-			r.Report(problem, about, n.Target(), activity.Since, fmt.Sprintf("%d of %d recent writes %s, in %d of the last %d samples",
-				activity.Recent, max(server.EtcdWrites.Recent, activity.Recent), what, activity.Intervals, state.MetricsWindow), logged).Count = activity.Recent
+			f := r.Report(problem, about, n.Target(), activity.Since, fmt.Sprintf("%d of %d recent writes %s, in %d of the last %d samples",
+				activity.Recent, max(server.EtcdWrites.Recent, activity.Recent), what, activity.Intervals, state.MetricsWindow), logged)
+			f.Count, f.Undated = activity.Recent, activity.Since.IsZero()
 		}
 		if server.SlowEtcdWrites.Recent > 0 {
 			reportWrites(EtcdSlow, server.SlowEtcdWrites, "took over "+server.SlowWrite.String())

@@ -137,5 +137,16 @@ func reportAPIDDown(c *state.Cluster, r *check.Result, n *state.Node, rename ren
 		evidence = append(evidence, "when it last answered, it was "+stage)
 	}
 	evidence = append(evidence, signs.Last(c, n)...)
-	r.Report(APIDDown, finding.Labels{Cause: why, Node: n.Name, Subject: "apid"}, n.Target(), c.FromLocal(n.Talos.DownSince), evidence...)
+	r.Report(APIDDown, finding.Labels{Cause: why, Node: n.Name, Subject: "apid"}, n.Target(), downSince(c, n), evidence...)
+}
+
+// downSince does not take the first call to a node that has never answered for the start.
+func downSince(c *state.Cluster, n *state.Node) time.Time {
+	switch {
+	case len(n.Talos.Services.Data) > 0:
+		return c.FromLocal(n.Talos.DownSince)
+	case n.Dead() && n.KubeFresh:
+		return n.Kube.ReadySince
+	}
+	return check.NoStart
 }

@@ -29,6 +29,10 @@ type Report struct {
 	Sources []SourceState
 	// Results are what each check gave, before any of it was merged or cleaned.
 	Results []*Result
+	// State is what was judged.
+	State *state.Cluster
+	// History is what led up to it, if a monitor made the report.
+	History finding.History
 }
 
 // SourceState is the freshness of one input.
@@ -46,7 +50,7 @@ type SourceState struct {
 
 // Run runs the checks on one moment of a cluster.
 func Run(cluster *state.Cluster, checks []*Check) *Report {
-	report := &Report{Nodes: make([]string, len(cluster.Nodes))}
+	report := &Report{State: cluster, Nodes: make([]string, len(cluster.Nodes))}
 	for i, n := range cluster.Nodes {
 		report.Nodes[i] = n.Name
 	}

@@ -82,7 +82,11 @@ type Finding struct {
 	CausedBy string `json:"caused_by"`
 	// Silenced is nil unless the configuration accepts the finding.
 	Silenced *Silence `json:"silenced"`
+	// Leads are related changes from just before it began. None is claimed to be its cause.
+	Leads []Event `json:"related_changes"`
 
+	// Undated is set when it may have been there for long before it could be reported.
+	Undated bool `json:"-"`
 	// Root is the finding that directly accounts for this one, if any.
 	Root *Finding `json:"-"`
 	// Target is what the fix is aimed at.
@@ -110,7 +114,8 @@ func (f Finding) MarshalJSON() ([]byte, error) {
 		Fix      string     `json:"fix"`
 		CausedBy string     `json:"caused_by"`
 		Silenced *Silence   `json:"silenced"`
-	}{f.ID, f.Labels, f.Count, since, append([]string{}, f.Evidence...), f.Fix, f.CausedBy, f.Silenced})
+		Leads    []Event    `json:"related_changes"`
+	}{f.ID, f.Labels, f.Count, since, append([]string{}, f.Evidence...), f.Fix, f.CausedBy, f.Silenced, append([]Event{}, f.Leads...)})
 }
 
 // Unchecked is something that the exporter could not look at.
@@ -142,7 +147,7 @@ func Merge(findings []Finding) []Finding {
 		if !seen {
 			i = len(merged)
 			index[f.Labels] = i
-			merged = append(merged, Finding{Labels: f.Labels, Fix: f.Fix, Root: f.Root, Silenced: f.Silenced})
+			merged = append(merged, Finding{Labels: f.Labels, Fix: f.Fix, Undated: f.Undated, Root: f.Root, Silenced: f.Silenced})
 		}
 		merged[i].Absorb(f)
 	}

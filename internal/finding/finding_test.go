@@ -34,7 +34,7 @@ func TestMergeFoldsEqualLabels(t *testing.T) {
 
 func TestJSONHasEveryField(t *testing.T) {
 	got, err := json.Marshal(Finding{})
-	want := `{"id":"","problem":"","severity":"","cause":"","node":"","subject":"","culprit":"","plugin":"","count":0,"since":null,"evidence":[],"fix":"","caused_by":"","silenced":null}`
+	want := `{"id":"","problem":"","severity":"","cause":"","node":"","subject":"","culprit":"","plugin":"","count":0,"since":null,"evidence":[],"fix":"","caused_by":"","silenced":null,"related_changes":[]}`
 	if err != nil || string(got) != want {
 		t.Errorf("got %s, %v", got, err)
 	}

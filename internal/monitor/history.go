@@ -1,110 +1,144 @@
 package monitor
 
 import (
-	"log/slog"
+	"cmp"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 )
 
-// history dates the findings whose source does not say when they began. One
-// that was already there when the exporter could first look stays undated: it
-// may be days old.
+const (
+	// MaxEvents is the size of the history.
+	MaxEvents = 1000
+	// repeatWindow is how soon something has to happen again to count as a repeat.
+	repeatWindow = time.Hour
+)
+
+// history is what has happened to the findings and to the cluster.
 type history struct {
-	began map[fault]time.Time
-	// unseen holds where the last report could not look for a problem: on a node,
-	// or with no node, anywhere. It is nil before the first report.
-	unseen map[fault]bool
+	// History's events are replaced, never changed, so that reports can share them.
+	finding.History
+	// settled is set once the sources have had their first look.
+	settled bool
+	serial  uint64
+
+	episodes episodes
+	nodes    nodeChanges
+	etcd     etcdChanges
+	objects  objectChanges
 }
 
-// fault is a finding without the labels that can change while it lasts.
-type fault struct {
-	problem       finding.Problem
-	node, subject string
+// update takes in a report, and gives it the history, and its findings their starts and leads.
+func (h *history) update(report *check.Report) {
+	c := report.State
+	if h.Since.IsZero() {
+		h.Since, h.Limit = toSecond(c.Now), MaxEvents
+	}
+	h.add(slices.Concat(h.nodes.update(c), h.etcd.update(c), h.objects.update(c), h.episodes.update(report, h.settled)))
+	report.History = h.History
+	addLeads(report)
 }
 
-func (h *history) fillSince(report *check.Report, now time.Time) {
-	current := make(map[fault]time.Time, len(report.Findings))
-	for i := range report.Findings {
-		f := &report.Findings[i]
-		key := fault{f.Problem, f.Node, f.Subject}
-		first, seen := h.began[key]
-		if !seen && h.unseen != nil && !h.unseen[fault{problem: f.Problem}] && !h.unseen[fault{problem: f.Problem, node: f.Node}] {
-			first = now
-		}
-		current[key] = first
-		if f.Since.IsZero() {
-			f.Since = first
-		}
-	}
-	h.began, h.unseen = current, map[fault]bool{}
-	for _, result := range report.Results {
-		for _, entry := range result.Unchecked {
-			for _, problem := range result.Check.Problems {
-				if !entry.Skipped {
-					h.unseen[fault{problem: problem.ID, node: entry.Node}] = true
-				}
-			}
-		}
-	}
+func toSecond(at time.Time) time.Time { return at.UTC().Truncate(time.Second) }
+
+// clean makes an event fit to publish.
+func clean(e finding.Event) finding.Event {
+	e.Time, e.First, e.Count = toSecond(e.Time), toSecond(e.Time), 1
+	e.Node, e.Subject, e.Summary = redact.Name(e.Node), redact.Name(e.Subject), redact.Text(e.Summary)
+	return e
 }
 
-// changeLog logs findings, blind inputs and panics when they come and go.
-type changeLog struct {
-	findings map[finding.Labels]bool
-	blind    map[check.SourceState]bool
-	panicked map[*check.Check]bool
+// A thread is the events that can fold into one: those of a finding, or repeats of a change.
+type thread struct {
+	fault
+	summary string
 }
 
-// maxLoggedChanges keeps a cluster-wide fault from flooding the log.
-const maxLoggedChanges = 20
+func threadOf(e *finding.Event) thread {
+	if e.Problem != "" {
+		return thread{fault: fault{e.Problem, e.Node, e.Subject}}
+	}
+	return thread{summary: e.Summary}
+}
 
-func (l *changeLog) update(logger *slog.Logger, report *check.Report) {
-	blind := map[check.SourceState]bool{}
-	for _, source := range report.Sources {
-		if source.Unread {
-			continue
-		}
-		key := check.SourceState{Source: source.Source, Input: source.Input}
-		switch {
-		case source.Problem != "" && !l.blind[key]:
-			logger.Warn("Cannot read an input", "source", source.Source, "input", source.Input, "err", source.Problem)
-		case source.Problem == "" && l.blind[key]:
-			logger.Info("Reading an input again", "source", source.Source, "input", source.Input)
-		}
-		blind[key] = source.Problem != ""
+func (h *history) add(events []finding.Event) {
+	if len(events) == 0 {
+		return
 	}
-	l.blind = blind
+	threads := map[thread][]finding.Event{}
+	for _, e := range h.Events {
+		threads[threadOf(&e)] = append(threads[threadOf(&e)], e)
+	}
+	for _, e := range events {
+		h.serial++
+		e = clean(e)
+		e.Serial = h.serial
+		threads[threadOf(&e)] = fold(threads[threadOf(&e)], e)
+	}
+	all := slices.Concat(slices.Collect(maps.Values(threads))...)
+	slices.SortFunc(all, func(a, b finding.Event) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Serial, b.Serial)) })
+	h.Events = trim(all)
+	h.Dropped += len(all) - len(h.Events)
+}
 
-	panicked := map[*check.Check]bool{}
-	for _, result := range report.Results {
-		if panicked[result.Check] = result.Panic != ""; panicked[result.Check] && !l.panicked[result.Check] {
-			logger.Error("A check panicked", "collector", result.Check.Collector, "stack", result.Panic)
-		}
+// fold adds an event to its thread.
+func fold(events []finding.Event, e finding.Event) []finding.Event {
+	last := len(events) - 1
+	if last < 0 {
+		return append(events, e)
 	}
-	l.panicked = panicked
+	before := events[last]
+	recent := e.Time.Sub(before.Time) < repeatWindow
+	switch {
+	case !recent:
+		return append(events, e)
+	case before.Kind == finding.Flapping && e.Kind != finding.Began:
+		e.Kind, e.First, e.Count = finding.Flapping, before.First, before.Count
+	case e.Kind == finding.Began:
+		// It is back, so all of its last time goes into one entry.
+		for last > 0 && events[last].Kind != finding.Began && events[last].Kind != finding.Flapping && events[last].First.Sub(events[last-1].Time) < repeatWindow {
+			last--
+		}
+		if start := events[last]; start.Kind == finding.Began || start.Kind == finding.Flapping {
+			e.Kind, e.First, e.Count = finding.Flapping, start.First, start.Count+1
+		} else {
+			// A fault that had lasted for long keeps its own entries.
+			return append(events, e)
+		}
+	case e.Kind == before.Kind:
+		e.First, e.Count = before.First, before.Count+1
+	default:
+		return append(events, e)
+	}
+	return append(events[:last], e)
+}
 
-	changes := 0
-	log := func(message string, f finding.Labels) {
-		if changes++; changes <= maxLoggedChanges {
-			logger.Info(message, "problem", string(f.Problem), "severity", string(f.Severity), "cause", string(f.Cause), "node", f.Node, "subject", f.Subject, "culprit", f.Culprit)
+// trim drops the oldest events of whichever problem or kind of change has the
+// most, so that one fault on a thousand nodes cannot push out the rest.
+func trim(events []finding.Event) []finding.Event {
+	if len(events) <= MaxEvents {
+		return events
+	}
+	group := func(e *finding.Event) string { return cmp.Or(string(e.Problem), string(e.Kind)) }
+	sizes, excess := map[string]int{}, map[string]int{}
+	for i := range events {
+		sizes[group(&events[i])]++
+	}
+	groups := slices.Sorted(maps.Keys(sizes))
+	for range len(events) - MaxEvents {
+		largest := slices.MaxFunc(groups, func(a, b string) int { return sizes[a] - sizes[b] })
+		sizes[largest]--
+		excess[largest]++
+	}
+	kept := make([]finding.Event, 0, MaxEvents)
+	for _, e := range events {
+		if excess[group(&e)]--; excess[group(&e)] < 0 {
+			kept = append(kept, e)
 		}
 	}
-	findings := make(map[finding.Labels]bool, len(report.Findings))
-	for _, f := range report.Findings {
-		findings[f.Labels] = true
-		if !l.findings[f.Labels] {
-			log("New finding", f.Labels)
-		}
-	}
-	for labels := range l.findings {
-		if !findings[labels] {
-			log("Finding no longer reported", labels)
-		}
-	}
-	if changes > maxLoggedChanges {
-		logger.Info("More findings changed", "count", changes-maxLoggedChanges)
-	}
-	l.findings = findings
+	return kept
 }

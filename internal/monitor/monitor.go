@@ -30,6 +30,8 @@ const reportLife = 200 * time.Millisecond
 type Options struct {
 	Checks []*check.Check
 	Config *config.Config
+	// Upgrade is for the checks of preflight.
+	Upgrade state.Upgrade
 	// Kube and Talos are nil when that source is not configured.
 	Kube  *kube.Source
 	Talos *talos.Source
@@ -111,7 +113,8 @@ func (m *Monitor) Current() (*check.Report, *alerting.Status) {
 }
 
 // Settled returns a judgement once the sources have looked at everything and
-// fetched the logs that it calls for, or as things stand when ctx ends.
+// fetched the logs that it calls for, or as things stand when ctx ends. Until
+// it has first returned, no finding is taken to be new.
 func (m *Monitor) Settled(ctx context.Context) *check.Report {
 	// Each source learns from the other: Talos its nodes and which logs to
 	// read, Kubernetes the cluster's addresses. Three rounds settle all that.
@@ -134,6 +137,9 @@ func (m *Monitor) Settled(ctx context.Context) *check.Report {
 			break
 		}
 	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.history.settled = true
 	return report
 }
 
@@ -160,10 +166,11 @@ func (m *Monitor) judge() {
 		talosViews = setAside(talosViews)
 	}
 	cluster := state.Join(time.Now(), kubeViews, talosViews, m.options.Config)
+	cluster.Upgrade = m.options.Upgrade
 	m.latest = check.Run(cluster, m.options.Checks)
 	m.latest.Cluster = m.options.clusterName(talosViews)
 	m.latest.Sources = sourceStates(cluster, m.kubeInputs)
-	m.history.fillSince(m.latest, cluster.Now)
+	m.history.update(m.latest)
 	m.alerts = m.evaluator.Evaluate(m.latest.Time, cluster, m.latest)
 
 	if kubeViews != nil {

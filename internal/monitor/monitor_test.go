@@ -1,10 +1,8 @@
 package monitor
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -13,7 +11,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -82,83 +79,6 @@ talos_health_findings{severity="critical"} 50
 talos_health_findings{severity="warning"} 1
 talos_health_findings{severity="info"} 0
 `, findingGauge.Name, findingsOmitted.Name, findingsGauge.Name)
-}
-
-func missingMirror(why finding.Cause) *check.Report {
-	return &check.Report{Findings: []finding.Finding{{Labels: finding.Labels{Problem: "mirror_pod_missing", Cause: why, Node: "cp1"}}}}
-}
-
-func TestSinceOutlastsALateCauseButNotARecovery(t *testing.T) {
-	var h history
-	start := time.Now()
-	h.fillSince(&check.Report{}, start.Add(-time.Second))
-	h.fillSince(missingMirror(finding.Unknown), start)
-	late := missingMirror(cause.LimitRange)
-	h.fillSince(late, start.Add(time.Minute))
-	h.fillSince(&check.Report{}, start.Add(2*time.Minute))
-	again := missingMirror(cause.LimitRange)
-	h.fillSince(again, start.Add(time.Hour))
-	if !late.Findings[0].Since.Equal(start) || !again.Findings[0].Since.Equal(start.Add(time.Hour)) {
-		t.Errorf("since %v, then %v", late.Findings[0].Since, again.Findings[0].Since)
-	}
-}
-
-func unchecked(collector, node string) *check.Report {
-	report := &check.Report{}
-	for _, c := range only(collector) {
-		report.Results = append(report.Results, &check.Result{Check: c, Unchecked: []finding.Unchecked{{Node: node}}})
-	}
-	return report
-}
-
-func TestAFaultIsDatedWhileSomethingElseIsUnchecked(t *testing.T) {
-	for _, before := range []*check.Report{unchecked("webhook", ""), unchecked("etcd", "cp1"), unchecked("mirror_pod", "cp2")} {
-		var h history
-		report := missingMirror(finding.Unknown)
-		h.fillSince(before, time.Now())
-		if h.fillSince(report, time.Now()); report.Findings[0].Since.IsZero() {
-			t.Errorf("undated after %s was unchecked", before.Results[0].Check.Collector)
-		}
-	}
-}
-
-func TestAFaultWhoseStartWasNotSeenIsUndated(t *testing.T) {
-	for name, earlier := range map[string][]*check.Report{
-		"at the first look":     nil,
-		"after being blind":     {{}, unchecked("mirror_pod", "")},
-		"on a node that's back": {{}, unchecked("mirror_pod", "cp1")},
-	} {
-		var h history
-		last := missingMirror(finding.Unknown)
-		for _, report := range append(earlier, missingMirror(finding.Unknown), last) {
-			h.fillSince(report, time.Now())
-		}
-		if since := last.Findings[0].Since; !since.IsZero() {
-			t.Errorf("%s: since %v", name, since)
-		}
-	}
-}
-
-func TestOnlyChangesAreLogged(t *testing.T) {
-	var (
-		output bytes.Buffer
-		log    changeLog
-	)
-	talosState := func(err error) []check.SourceState {
-		return sourceStates(&state.Cluster{Talos: &state.Talos{Freshness: state.Outcome(0, err).Freshness}}, nil)
-	}
-	starting := &check.Report{Sources: talosState(state.ErrNotRead)}
-	fresh := &check.Report{Sources: talosState(nil)}
-	broken := missingMirror(finding.Unknown)
-	broken.Sources = talosState(errors.New("no endpoint answers"))
-	for _, report := range []*check.Report{starting, fresh, broken, broken, fresh} {
-		log.update(slog.New(slog.NewTextHandler(&output, nil)), report)
-	}
-	for _, message := range []string{"New finding", "Cannot read an input", "Finding no longer reported", "Reading an input again"} {
-		if strings.Count(output.String(), message) != 1 {
-			t.Errorf("%q is not logged once:\n%s", message, &output)
-		}
-	}
 }
 
 func TestHintsFollowTalosNodesAndTheirMirrors(t *testing.T) {

@@ -63,6 +63,7 @@ type page struct {
 	Checks                    []check.Health
 	Rows                      excerpt[gridRow]
 	Sources                   []source
+	Timeline                  timeline
 }
 
 // Page writes the status page.
@@ -75,7 +76,7 @@ func Page(w io.Writer, r *check.Report, version string) error {
 		Summary: summary(entries, silenced, incomplete), Tone: overallTone(entries, incomplete),
 		Index: firstOf(entries, maxIndexEntries), Entries: firstOf(entries, maxPageEntries), Silenced: firstOf(silenced, maxPageEntries),
 		Missed: firstOf(missed, maxGaps), Skipped: firstOf(skipped, maxGaps),
-		Checks: failingFirst(r.Health), Rows: grid(r), Sources: sources(r),
+		Checks: failingFirst(r.Health), Rows: grid(r), Sources: sources(r), Timeline: timelineOf(r),
 	})
 }
 

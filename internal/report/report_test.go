@@ -167,7 +167,7 @@ func TestJSONHasEveryField(t *testing.T) {
 	for want, r := range map[string]Result{
 		`{"cluster":"","findings":[],"unchecked":[]}`: {},
 		`{"cluster":"","findings":[{"id":"c3be7578113d01ed","problem":"sandbox_failing","severity":"info","cause":"unknown","node":"","subject":"","culprit":"","plugin":"",` +
-			`"count":1,"since":null,"evidence":[],"fix":"","caused_by":"","silenced":null}],"unchecked":[{"collector":"etcd","node":"","reason":"","skipped":false}]}`: full,
+			`"count":1,"since":null,"evidence":[],"fix":"","caused_by":"","silenced":null,"related_changes":[]}],"unchecked":[{"collector":"etcd","node":"","reason":"","skipped":false}]}`: full,
 	} {
 		var out, compact bytes.Buffer
 		if err := r.JSON(&out); err != nil {

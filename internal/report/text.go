@@ -77,6 +77,7 @@ func (p printer) entry(e *entry) {
 	// Evidence is never wrapped, so that it can be searched for.
 	p.labelled("Evidence", e.Evidence())
 	p.labelled("Led to", e.Effects())
+	p.labelled("Changes", e.Leads())
 	if fix := e.Fix(); fix != "" {
 		heading := "  Fix"
 		if node := e.FixNode(); node != "" {

@@ -66,12 +66,14 @@ func Handler(o Options) (http.Handler, error) {
 	})
 	page := o.rendered("text/html; charset=utf-8", func(w io.Writer) error { return report.Page(w, o.Monitor.Report(), version.Version) })
 	findings := o.rendered("application/json", func(w io.Writer) error { return report.Of(o.Monitor.Report()).JSON(w) })
+	history := o.rendered("application/json", func(w io.Writer) error { return report.HistoryJSON(w, o.Monitor.Report().History) })
 
 	responses := newResponses(responseBudget)
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", responses.share(metrics))
 	mux.Handle("GET /{$}", o.Findings.guard(responses.share(page)))
 	mux.Handle("GET /api/v1/findings", o.Findings.guard(responses.share(findings)))
+	mux.Handle("GET /api/v1/history", o.Findings.guard(responses.share(history)))
 	// An exporter that left its Service when an API went down could not report that.
 	mux.Handle("GET /-/healthy", plain("Healthy.\n"))
 	mux.Handle("GET /-/ready", plain("Ready.\n"))

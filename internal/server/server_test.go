@@ -41,7 +41,7 @@ func (m blindMonitor) Collect(metrics chan<- prometheus.Metric) {
 }
 
 func (blindMonitor) Report() *check.Report {
-	return &check.Report{Unchecked: []finding.Unchecked{{Collector: "etcd", Reason: "a quoted log line"}}}
+	return &check.Report{History: finding.History{Events: []finding.Event{{Summary: "a quoted log line"}}}, Unchecked: []finding.Unchecked{{Collector: "etcd", Reason: "a quoted log line"}}}
 }
 
 func options(audience Audience, onScrape func()) Options {
@@ -102,7 +102,7 @@ func TestWhoSeesFindings(t *testing.T) {
 		{Nobody, "127.0.0.1:4000", "localhost", "--web.findings=off"},
 	} {
 		h := handler(t, options(test.audience, nil))
-		for _, path := range []string{"/", "/api/v1/findings"} {
+		for _, path := range []string{"/", "/api/v1/findings", "/api/v1/history"} {
 			got := ask(h, "GET", path, test.peer, test.host)
 			status, body := http.StatusForbidden, got.Body.String()
 			if test.want == allowed {

@@ -66,6 +66,8 @@ type APIServerMetrics struct {
 	FailedEtcdWrites Activity
 	// EtcdSizeBytes is that of the database file of the member that it last asked, or 0.
 	EtcdSizeBytes int64
+	// Deprecated leaves out the APIs whose removal is not planned.
+	Deprecated []DeprecatedAPI
 	// Webhooks holds the calls of each webhook that has ever failed.
 	Webhooks map[WebhookKey]WebhookCalls
 }
@@ -92,7 +94,8 @@ type Activity struct {
 	// Intervals is in how many of those samples it rose, and Quiet how many
 	// samples have passed since it last did.
 	Intervals, Quiet int
-	// Since is the time of the first recent sample in which it rose.
+	// Since is the time of the first recent sample in which it rose. It is zero
+	// if the counter may have been rising before that.
 	Since time.Time
 }
 

@@ -16,6 +16,8 @@ type Cluster struct {
 	Kube   *Kubernetes
 	Talos  *Talos
 	Config *config.Config
+	// Upgrade is zero but for preflight.
+	Upgrade Upgrade
 	// Nodes and ControlPlanes are sorted by name, and leave out those that are ignored.
 	Nodes, ControlPlanes []*Node
 

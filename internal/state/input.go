@@ -9,7 +9,7 @@ import (
 // field in Kubernetes or TalosNode says which one fills it.
 type Input string
 
-// KubeInputs and TalosInputs list every input of each source.
+// KubeInputs and TalosInputs list every input of each source that serve can read.
 var (
 	KubeInputs  = inputsOf(reflect.TypeFor[Kubernetes]())
 	TalosInputs = inputsOf(reflect.TypeFor[TalosNode]())
@@ -21,7 +21,7 @@ func (i Input) FromTalos() bool { return slices.Contains(TalosInputs, i) }
 func inputsOf(views reflect.Type) []Input {
 	var inputs []Input
 	for field := range views.Fields() {
-		if input := Input(field.Tag.Get("input")); input != "" && !slices.Contains(inputs, input) {
+		if input := Input(field.Tag.Get("input")); input != "" && field.Tag.Get("only") == "" && !slices.Contains(inputs, input) {
 			inputs = append(inputs, input)
 		}
 	}

@@ -53,6 +53,10 @@ type Kubernetes struct {
 	APIServers      View[APIServerProbes]         `input:"api_servers"`
 	APIServerCounts View[[]*APIServerMetrics]     `input:"api_server_metrics"`
 
+	// Pods are those of the node that preflight is asked about, or of all.
+	Pods    View[[]*Pod]    `input:"pods" only:"preflight"`
+	Budgets View[[]*Budget] `input:"disruption_budgets" only:"preflight"`
+
 	// PodLogs are those that were asked of Kubernetes, for want of Talos.
 	PodLogs Logs
 }

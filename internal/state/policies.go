@@ -21,6 +21,7 @@ type RBACKey struct {
 type RBACObject struct {
 	RBACKey
 	Created  time.Time
+	Edit     Edit
 	Rules    []rbacv1.PolicyRule
 	RoleRef  rbacv1.RoleRef
 	Subjects []rbacv1.Subject
@@ -63,6 +64,8 @@ type Webhook struct {
 	ServiceNamespace, ServiceName string
 	ServicePort                   int32
 	Backend                       Backend
+	// Endpoints are those that make the backend ready.
+	Endpoints []ServiceEndpoint
 }
 
 // AdmissionPolicies are the objects that can make the API server refuse a pod.
@@ -81,6 +84,14 @@ type AdmissionPolicies struct {
 // HasNoBackend reports that its Service is known to lead nowhere.
 func (w *Webhook) HasNoBackend() bool {
 	return w.Backend == ServiceMissing || w.Backend == PortMissing || w.Backend == NoReadyEndpoint
+}
+
+// ForAdmission is what predicting a pod's admission takes of it.
+func (w *Webhook) ForAdmission() admission.Webhook {
+	return admission.Webhook{
+		Name: w.Name, Configuration: w.Object(), Mutating: w.Mutating, FailClosed: w.FailClosed, HasMatchConditions: w.HasMatchConditions,
+		Rules: w.Rules, NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector, NoBackend: w.HasNoBackend(),
+	}
 }
 
 // Object names the configuration that holds it.

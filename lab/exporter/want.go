@@ -24,15 +24,23 @@ type Report struct {
 
 // Report reads /api/v1/findings.
 func (e *Exporter) Report(ctx context.Context) (Report, error) {
-	body, err := e.Get(ctx, "/api/v1/findings")
+	return getJSON[Report](ctx, e, "/api/v1/findings")
+}
+
+// History reads /api/v1/history.
+func (e *Exporter) History(ctx context.Context) (finding.History, error) {
+	return getJSON[finding.History](ctx, e, "/api/v1/history")
+}
+
+func getJSON[T any](ctx context.Context, e *Exporter, path string) (value T, err error) {
+	body, err := e.Get(ctx, path)
 	if err != nil {
-		return Report{}, err
+		return value, err
 	}
-	var report Report
-	if err := json.Unmarshal([]byte(body), &report); err != nil {
-		return Report{}, fmt.Errorf("reading /api/v1/findings: %w", err)
+	if err := json.Unmarshal([]byte(body), &value); err != nil {
+		return value, fmt.Errorf("reading %s: %w", path, err)
 	}
-	return report, nil
+	return value, nil
 }
 
 // Matching returns the findings that match the pattern.

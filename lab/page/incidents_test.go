@@ -23,6 +23,8 @@ func TestIncidentsShowOnThePage(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	defer cancel()
+	_, err = e.Wait(ctx, exporter.Want{})
+	must(t, err)
 	var want exporter.Want
 	for _, s := range []scenario.Scenario{scenario.LimitRange, scenario.Flannel} {
 		must(t, s.Inject(ctx, c))
@@ -45,4 +47,5 @@ func TestIncidentsShowOnThePage(t *testing.T) {
 	if *screenshot != "" {
 		b.screenshot(*screenshot, "article")
 	}
+	t.Run("timeline", func(t *testing.T) { testTimeline(t, c, e, want) })
 }

@@ -39,9 +39,10 @@ func serveEverywhere(t *testing.T, text string) string {
 	}
 	for _, severity := range finding.Severities {
 		r.Findings = append(r.Findings, finding.Finding{
-			Labels:   finding.Labels{Problem: "sandbox_failing", Severity: severity, Cause: finding.Cause(text), Node: text, Subject: "a" + text, Culprit: text, Plugin: text},
-			Evidence: []string{text}, Fix: "# " + text + "\ncat <<'EOF'\n  " + text + "\nEOF",
+			Labels: finding.Labels{Problem: "sandbox_failing", Severity: severity, Cause: finding.Cause(text), Node: text, Subject: "a" + text, Culprit: text, Plugin: text},
+			Leads:  []finding.Event{{Summary: text}}, Evidence: []string{text}, Fix: "# " + text + "\ncat <<'EOF'\n  " + text + "\nEOF",
 		})
+		r.History.Events = append(r.History.Events, finding.Event{Kind: finding.Flapping, Severity: severity, Count: 2, Summary: text})
 	}
 	verdicts := []check.Verdict{check.Passing, check.Failing, check.Undecided, check.Skipped}
 	for i, name := range health.Names() {

@@ -8,6 +8,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/cluster"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
 )
@@ -127,8 +128,29 @@ func (r *run) rest(ctx context.Context, first *usage) (usage, error) {
 		least.heapGoal = min(least.heapGoal, metrics.Select("go_memstats_next_gc_bytes", nil).Sum())
 		sleep(ctx, lookInterval)
 	}
-	log.Println("at rest:", least)
-	return least, nil
+	history, err := r.exporter.History(ctx)
+	if err != nil {
+		return usage{}, err
+	}
+	log.Printf("at rest: %s, and a history of %d", least, len(history.Events))
+	return least, bounded(history)
+}
+
+// bounded holds the history to its size, and each finding to one start however often it was injected.
+func bounded(history finding.History) error {
+	if len(history.Events) > history.Limit {
+		return fmt.Errorf("the history has %d entries, and a limit of %d", len(history.Events), history.Limit)
+	}
+	started := map[finding.Labels]time.Time{}
+	for _, e := range history.Events {
+		if fault := (finding.Labels{Problem: e.Problem, Node: e.Node, Subject: e.Subject}); e.Kind == finding.Began || e.Kind == finding.Flapping {
+			if e.First.Sub(started[fault]) < time.Hour {
+				return fmt.Errorf("the history has not folded the repeats of %q", e.Summary)
+			}
+			started[fault] = e.Time
+		}
+	}
+	return nil
 }
 
 // usage is what the exporter holds at rest. The collector's goal is a fixed

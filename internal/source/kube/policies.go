@@ -3,6 +3,7 @@ package kube
 import (
 	"bytes"
 	"strings"
+	"unique"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -80,7 +81,7 @@ func withSlimMeta[O any, P interface {
 	return o
 }
 
-// slimMeta keeps what names an object, and what shows who deploys it.
+// slimMeta keeps what names an object, and what shows who deploys it and last wrote it.
 func slimMeta(meta *metav1.ObjectMeta) metav1.ObjectMeta {
 	slim := metav1.ObjectMeta{
 		Namespace:         meta.Namespace,
@@ -89,12 +90,21 @@ func slimMeta(meta *metav1.ObjectMeta) metav1.ObjectMeta {
 		DeletionTimestamp: meta.DeletionTimestamp,
 		Labels:            meta.Labels,
 	}
+	if edit := lastEdit(meta); edit.Manager != "" {
+		slim.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: edit.Manager, Time: &metav1.Time{Time: edit.At}}}
+	}
 	for key, value := range meta.Annotations {
 		if namesOwner(key) {
 			metav1.SetMetaDataAnnotation(&slim, key, redact.Name(value))
 		}
 	}
 	return slim
+}
+
+func lastEdit(meta *metav1.ObjectMeta) state.Edit {
+	edit := state.LastEdit(meta)
+	edit.Manager = unique.Make(redact.Name(edit.Manager)).Value()
+	return edit
 }
 
 // namesOwner recognises the labels and annotations that Helm, Flux and Argo CD leave.

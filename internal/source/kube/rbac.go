@@ -52,6 +52,7 @@ func rbacObjectOf(kind string, meta *metav1.ObjectMeta) *state.RBACObject {
 	return &state.RBACObject{
 		RBACKey: state.RBACKey{Kind: kind, Namespace: meta.Namespace, Name: meta.Name},
 		Created: meta.CreationTimestamp.Time,
+		Edit:    lastEdit(meta),
 		// CoreDNS's manifests borrow the label, but the API server does not know them.
 		Stock:  meta.Labels["kubernetes.io/bootstrapping"] == "rbac-defaults" && meta.Name != "system:coredns",
 		Frozen: meta.Annotations[rbacv1.AutoUpdateAnnotationKey] == "false",

@@ -72,16 +72,21 @@ func risesBetween(before, after *sample) map[counterID]float64 {
 
 func (h *history) activity(id counterID) state.Activity {
 	a := state.Activity{Total: h.latest.counters[id]}
+	seenStill := false
 	for _, moved := range h.window {
 		rise := moved.by[id]
 		if rise == 0 {
 			a.Quiet++
+			seenStill = seenStill || a.Intervals == 0 && moved.by != nil
 			continue
 		}
 		if a.Intervals == 0 {
 			a.Since = moved.at
 		}
 		a.Recent, a.Intervals, a.Quiet = a.Recent+int(rise), a.Intervals+1, 0
+	}
+	if !seenStill && a.Total > float64(a.Recent) {
+		a.Since = time.Time{}
 	}
 	return a
 }

@@ -87,8 +87,9 @@ func TestHistory(t *testing.T) {
 		"a new series":             {[]read{{1, 0}, {1, 2}, {1, 5}, {1, 5}}, state.Activity{Total: 5, Recent: 5, Intervals: 2, Quiet: 1, Since: time.Unix(1, 0)}, true},
 		"a restart":                {[]read{{1, 3}, {2, 9}}, state.Activity{Total: 9, Quiet: 2}, false},
 		"an unannounced restart":   {[]read{{1, 9}, {1, 3}}, state.Activity{Total: 3, Quiet: 2}, false},
-		"two processes in turn":    {[]read{{1, 10}, {2, 500}, {1, 11}, {2, 500}}, state.Activity{Total: 500, Recent: 1, Intervals: 1, Quiet: 1, Since: time.Unix(2, 0)}, true},
-		"a failed read in between": {[]read{{1, 1}, failed, {1, 3}}, state.Activity{Total: 3, Recent: 2, Intervals: 1, Quiet: 0, Since: time.Unix(2, 0)}, true},
+		"two processes in turn":    {[]read{{1, 10}, {2, 500}, {1, 11}, {2, 500}}, state.Activity{Total: 500, Recent: 1, Intervals: 1, Quiet: 1}, true},
+		"a failed read in between": {[]read{{1, 1}, failed, {1, 3}}, state.Activity{Total: 3, Recent: 2, Intervals: 1, Quiet: 0}, true},
+		"an old counter wakes":     {[]read{{1, 7}, {1, 7}, {1, 9}}, state.Activity{Total: 9, Recent: 2, Intervals: 1, Since: time.Unix(2, 0)}, true},
 		"a fault ends":             {append([]read{{1, 0}, {1, 5}}, quiet...), state.Activity{Total: 5, Quiet: state.MetricsWindow}, true},
 		"a baseline goes stale":    {append(append([]read{{1, 0}}, make([]read, state.MetricsWindow)...), read{1, 5}), state.Activity{Total: 5, Quiet: state.MetricsWindow}, false},
 	} {

@@ -1,0 +1,111 @@
+package monitor
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
+)
+
+const (
+	maxLeads = 3
+	// leadWindow is how long before a finding a related change counts, and
+	// namedWindow one to the very object that the finding names.
+	leadWindow  = 30 * time.Minute
+	namedWindow = 24 * time.Hour
+)
+
+// addLeads gives each finding the related changes from just before it began. For
+// the time before the history, it goes by the cluster's own timestamps.
+func addLeads(report *check.Report) {
+	if len(report.Findings) == 0 {
+		return
+	}
+	c, earliest := report.State, report.State.Now
+	for _, f := range report.Findings {
+		if !f.Since.IsZero() && f.Since.Before(earliest) {
+			earliest = f.Since
+		}
+	}
+	wanted := func(at time.Time) bool {
+		return earliest.Sub(at) < namedWindow && !toSecond(at).After(report.History.Since)
+	}
+
+	// Those of a worker concern only that node, and there may be thousands.
+	var shared []finding.Event
+	byWorker := map[string][]finding.Event{}
+	for _, change := range slices.Concat(report.History.Events, recordedNodeChanges(c, wanted), recordedObjectChanges(c, wanted)) {
+		switch n := c.Node(change.Node); {
+		case change.Problem != "":
+		case n != nil && !n.ControlPlane():
+			byWorker[change.Node] = append(byWorker[change.Node], change)
+		default:
+			shared = append(shared, change)
+		}
+	}
+	for i := range report.Findings {
+		f := &report.Findings[i]
+		f.Leads = leadsOf(c, f, shared, byWorker[f.Node])
+	}
+}
+
+func leadsOf(c *state.Cluster, f *finding.Finding, lists ...[]finding.Event) (leads []finding.Event) {
+	start := cmp.Or(f.Since, c.Now)
+	names := func(change *finding.Event) bool {
+		return change.Node == "" && (change.Subject == f.Subject || change.Subject == f.Culprit)
+	}
+	for _, changes := range lists {
+		for _, change := range changes {
+			// Of a change that has been repeated since, the first time may count.
+			if change.Time.After(start.Add(clockSlack)) && change.Count > 1 {
+				change.Time = change.First
+			}
+			gap := start.Sub(change.Time)
+			if gap >= -clockSlack && (gap < namedWindow && names(&change) || gap < leadWindow && !f.Since.IsZero() && bearsOn(c, &change, f)) {
+				leads = append(leads, change)
+			}
+		}
+	}
+	rank := func(change *finding.Event) int {
+		switch {
+		case names(change):
+			return 0
+		case change.Node == f.Node:
+			return 1
+		}
+		return 2
+	}
+	slices.SortFunc(leads, func(a, b finding.Event) int {
+		return cmp.Or(rank(&a)-rank(&b), b.Time.Compare(a.Time), cmp.Compare(a.Summary, b.Summary))
+	})
+	leads = slices.CompactFunc(leads, func(a, b finding.Event) bool { return a.Summary == b.Summary })
+	kept := make([]finding.Event, min(len(leads), maxLeads))
+	for i := range kept {
+		kept[i] = clean(leads[i])
+	}
+	return kept
+}
+
+// bearsOn reports whether a change is of a kind that can lead to such a finding.
+func bearsOn(c *state.Cluster, change *finding.Event, f *finding.Finding) bool {
+	about := func(subjects ...string) bool {
+		return slices.ContainsFunc(subjects, func(subject string) bool { return strings.HasPrefix(string(f.Problem), subject) })
+	}
+	switch change.Kind {
+	case finding.AdmissionChanged:
+		return about("mirror_pod_") || about("cni_agent_", "addon_") && f.Cause == "pod_absent"
+	case finding.RBACChanged:
+		name := change.Subject[strings.LastIndexAny(change.Subject, "/:")+1:]
+		return name != "" && (name == f.Plugin || name == f.Subject[strings.LastIndexAny(f.Subject, "/:")+1:]) || f.Says("forbidden")
+	case finding.LeaderChanged, finding.MembersChanged:
+		return about("etcd_", "apiserver_", "lease_")
+	case finding.NodeUncordoned:
+		return change.Node == f.Node
+	}
+	// What happens to a control plane can reach etcd, and the cluster as a whole.
+	return change.Node == f.Node || (f.Node == "" || about("etcd_")) && c.Node(change.Node) != nil && change.Kind != finding.NodeCordoned
+}
