@@ -89,6 +89,7 @@ soak: build lab-programs ## Inject and fix faults at random for 20 minutes; SEED
 bench: build lab-programs ## Measure what docs/performance.md states; needs an idle machine
 	$(LAB_TEST) ./bench -run '^$$' -bench . -benchtime 1x
 	go test ./internal/explain -run '^$$' -bench Read -benchtime 1x
+	go test ./internal/source/bundle -run '^$$' -bench Bundle -benchtime 1x
 
 lint: ## Run go vet and golangci-lint on all code
 	go vet ./...

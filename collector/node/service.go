@@ -80,6 +80,12 @@ var ServiceUnhealthy = &check.Problem{
 		Effects: []finding.Problem{"service_unhealthy", "node_not_ready", "etcd_member_unhealthy"}, Causes: []finding.Cause{cause.RuntimeDown},
 		If: func(_ *state.Cluster, root, _ *finding.Finding) bool { return root.Subject == "cri" },
 	}, {
+		// Without Kubernetes, this is how a Node that is not Ready shows.
+		Effects: []finding.Problem{"machine_not_ready"},
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return root.Subject == state.KubeletService && effect.Subject == "nodeReady"
+		},
+	}, {
 		Effects: []finding.Problem{"node_in_maintenance"}, Causes: []finding.Cause{booting},
 		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
 			return !slices.Contains(check.Symptoms, root.Cause) && effect.Says(root.Subject)

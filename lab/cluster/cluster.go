@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -101,8 +102,16 @@ func (c *Cluster) startTalos(context.Context) (err error) {
 	if c.Shape.Distribution != Talos {
 		return nil
 	}
+	path, err := c.WriteKubeconfig("talos-admin", c.EndpointURL(), controlplane.Admin)
+	if err != nil {
+		return err
+	}
+	kubeconfig, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
 	c.Talos, err = standin.New(standin.Config{
-		Endpoint: c.EndpointURL(), VIP: c.Endpoint.From.Addr(),
+		Kubeconfig: kubeconfig, Endpoint: c.EndpointURL(), VIP: c.Endpoint.From.Addr(),
 		Version: c.Shape.talosVersion(), KubernetesVersion: kubernetesVersion(), Discovery: c.Shape.Discovery,
 		Addons: standin.Addons{NoFlannel: c.Shape.Cilium, NoKubeProxy: c.Shape.NoKubeProxy},
 	})

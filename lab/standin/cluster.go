@@ -28,6 +28,8 @@ type Config struct {
 	Name string
 	// Endpoint is the cluster's Kubernetes endpoint, https://127.0.0.1:6443 by default.
 	Endpoint string
+	// Kubeconfig is what an admin gets from the Kubeconfig call.
+	Kubeconfig []byte
 	// Version is the Talos version of nodes that name none, v1.12.6 by default.
 	Version string
 	// KubernetesVersion tags the images, v1.34.3 by default.

@@ -80,9 +80,14 @@ func (s *Snapshot) addAbsent(known []*state.TalosNode) {
 
 func (s *Snapshot) hasStopped(n *state.TalosNode, apiServers []string) bool {
 	if s.Kube == nil {
-		return n.ControlPlane && !host.Overlap(n.Addresses, apiServers)
+		// Without quorum that list stays as it was, and the loss of quorum is the sign.
+		return n.ControlPlane && (!host.Overlap(n.Addresses, apiServers) || !slices.ContainsFunc(s.nodes, (*node).hasHealthyEtcd))
 	}
 	return slices.ContainsFunc(s.Kube.Nodes.Data, func(k *state.KubeNode) bool { return k.Name == n.Name && k.Ready != corev1.ConditionTrue })
+}
+
+func (n *node) hasHealthyEtcd() bool {
+	return slices.ContainsFunc(n.view.Services.Data, func(s state.Service) bool { return s.ID == state.EtcdService && s.Healthy })
 }
 
 var dials = &state.LogQuery{Match: matchFailedDial, Keep: state.KeepLatest(128), Lines: state.WholeLog, Window: time.Minute}

@@ -86,6 +86,24 @@ func TestFaults(t *testing.T) {
 			},
 			want: []string{"service_unhealthy image_not_found w1 kubelet"},
 		},
+		"a service that waits for its image, as a reader": {
+			change: func(c *cluster) {
+				w1 := c.get("w1")
+				w1.unmet = "nodeReady"
+				w1.setService("kubelet", "Preparing", "?", "[Preparing]: Running pre state (50s ago)")
+				w1.logs["service-logs/machined.log"] = ago(49*time.Second).Format("2006/01/02 15:04:05.000000 [talos] 2006/01/02 15:04:05") +
+					` retrying error: failed to pull image "registry.example/kubelet:v9": registry.example/kubelet:v9: not found` + "\n"
+			},
+			without: []string{objects}, want: []string{"service_unhealthy image_not_found w1 kubelet", "> machine_not_ready unknown w1 nodeReady"},
+		},
+		"a filesystem that has shut down": {
+			change: func(c *cluster) {
+				c.get("w1").logs["dmesg.log"] = "kern:   alert: [" + ago(time.Minute).Format(time.RFC3339Nano) + "]: XFS (sda4): Filesystem has been shut down due to log error (0x2).\n" +
+					strings.Repeat("kern:    info: ["+taken.Format(time.RFC3339Nano)+"]: cni0: port 1 entered forwarding state\n", 1000)
+			},
+			want: []string{"filesystem_damaged filesystem_shut_down w1 sda4"},
+		},
+		"a volume that is nearly full": {change: func(c *cluster) { c.get("w1").used = 97 }, want: []string{"volume_full no_space w1 EPHEMERAL"}},
 		"a node that is off": {
 			change: powerOffCP3, without: []string{"2.3/"}, want: []string{"apid_down node_down cp3 apid", "> etcd_member_unhealthy node_down cp3"},
 		},
@@ -106,7 +124,8 @@ func TestFaults(t *testing.T) {
 				missPeer(cp1, c.get("cp2"), "i/o timeout")
 				powerOffCP3(c)
 			},
-			without: []string{objects, "2.2/", "2.3/"}, want: []string{"etcd_quorum_lost members_down etcd", "apid_down unknown 192.0.2.3 apid"},
+			without: []string{objects, "2.2/", "2.3/"},
+			want:    []string{"etcd_quorum_lost members_down etcd", "apid_down unknown 192.0.2.2 apid", "apid_down unknown 192.0.2.3 apid"},
 		},
 		"one member down, and the others left out": {
 			change: func(c *cluster) {

@@ -181,6 +181,9 @@ type machine struct {
 	// pods are its static pods, as their mirrors.
 	pods     map[string]*corev1.Pod
 	noMirror string
+	// unmet is a condition for its readiness, and used the percentage of /var.
+	unmet    string
+	used     float64
 	services map[string]string
 	// logs are by their name in the folder.
 	logs map[string]string
@@ -322,7 +325,7 @@ func (m *machine) folder(apiServers []string) files {
 		fs          = files{
 			{"dependencies.dot", "digraph {}\n"},
 			{"summary", "Client:\n\tTag:         v1.12.0\nServer:\n\tTag:         v1.13.2\n"},
-			{"mounts", "FILESYSTEM   SIZE(GB)   USED(GB)   AVAILABLE(GB)   PERCENT USED   MOUNTED ON\n/dev/sda4    52.40      5.24       47.16           10.00%         /var\n"},
+			{"mounts", fmt.Sprintf("FILESYSTEM   SIZE(GB)   USED(GB)   AVAILABLE(GB)   PERCENT USED   MOUNTED ON\n/dev/sda4    100.00   %.2f   %.2f   %.2[1]f%%   /var\n", m.used, 100-m.used)},
 			{"processes", "PID   STATE   THREADS   CPU-TIME   VIRTMEM   RESMEM   COMMAND\n" +
 				"  9   S          12        1.50     11 GB    90 MB   /usr/local/bin/etcd --key-file=/system/secrets/etcd/server.key --quota-backend-bytes=33554432\n"},
 		}
@@ -353,6 +356,10 @@ func (m *machine) folder(apiServers []string) files {
 		add("controlplane", "manifests.kubernetes", resources{"00-token": []any{resources{"kind": "Secret", "stringData": resources{"token-secret": joinSecret}}}})
 		add("controlplane", "manifeststatuses.kubernetes", resources{"manifests": resources{"manifestsApplied": []string{"00-token"}}})
 	}
+	status := resources{"ready": true}
+	if m.unmet != "" {
+		status = resources{"unmetConditions": []resources{{"name": m.unmet, "reason": "not ready"}}}
+	}
 	add("cluster", "infos.cluster", resources{"current": resources{"clusterName": "attic"}})
 	add("config", "machineconfigs.config", resources{"v1alpha1": "<REDACTED>"})
 	add("config", "machinetypes.config", resources{"machine-type": role})
@@ -363,7 +370,7 @@ func (m *machine) folder(apiServers []string) files {
 	add("perf", "memorystats.perf", resources{"latest": resources{"total": 8 << 20}})
 	add("runtime", "diagnostics.runtime", nil)
 	add("runtime", "environments.runtime", resources{"machined": resources{"variables": []string{"USERDATA=" + privateKey}}})
-	add("runtime", "machinestatuses.runtime", resources{"machine": resources{"stage": "running", "status": resources{"ready": true}}})
+	add("runtime", "machinestatuses.runtime", resources{"machine": resources{"stage": "running", "status": status}})
 	add("runtime", "timestatuses.v1alpha1", resources{"node": resources{"synced": true}})
 	fs = append(fs, file{"resources/resourcedefinitions.meta.cosi.dev.yaml", definitions})
 

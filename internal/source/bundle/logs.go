@@ -25,6 +25,8 @@ func (n *node) Log(log state.Log, lines int, w io.Writer) error {
 	case log.Kind == state.OfKernel, log == state.ServiceLog("kernel"):
 		// An exporter would have followed it since boot.
 		files, lines = n.files[servicesFolder+"dmesg.log"], state.WholeLog
+	case log.Kind == state.OfProcesses:
+		return read.WriteLargestProcesses(n, w)
 	case log.Kind == state.OfService:
 		files = n.files[servicesFolder+log.Name+".log"]
 	case log.Kind == state.OfContainer:
