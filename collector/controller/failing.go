@@ -138,8 +138,10 @@ func keepsFailing(c *state.Cluster, n *state.Node, failure state.ControllerFailu
 // tried, or is ignored.
 func shownByState(c *state.Cluster, n *state.Node, failure state.ControllerFailure) (cover []finding.Labels, shown bool) {
 	switch {
-	case failure.Controller == cause.ManifestApplyController:
-		return nil, n.Bootstrap() != nil && n.EtcdHealthy() && len(pendingManifests(c, n)) > 0
+	case failure.Controller == cause.ManifestApplyController && n.Bootstrap() != nil:
+		// A bundle has no earlier look to tell that a bad manifest was taken out.
+		removed := c.Saved && failure.Cause == cause.ManifestInvalid && len(namedIn(failure.Message, n.Bootstrap().Manifests)) == 0
+		return nil, removed || n.EtcdHealthy() && len(pendingManifests(c, n)) > 0
 	case failure.Cause == cause.KubeletServingCert && n.HasDiagnostic(state.KubeletCSRDiagnostic):
 		if !c.Config.Ignore.Diagnostics.Match(state.KubeletCSRDiagnostic) {
 			cover = []finding.Labels{{Problem: "diagnostic_raised", Subject: state.KubeletCSRDiagnostic, Node: n.Name}}

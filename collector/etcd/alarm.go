@@ -116,7 +116,7 @@ var (
 func judgeAlarms(c *state.Cluster, r *check.Result) {
 	etcd := Join(c)
 	alarms, known := etcd.alarms()
-	if c.Talos.Saved {
+	if c.Saved {
 		judgeLoggedAlarms(r, etcd)
 	}
 	for _, seat := range etcd.watched() {

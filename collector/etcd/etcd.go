@@ -15,5 +15,6 @@ var Checks = []*check.Check{
 	lagCheck,
 	spaceCheck,
 	kubeadmCheck,
+	dumpedAlarmCheck,
 	writesCheck,
 }

@@ -42,3 +42,29 @@ func judgeLoggedAlarms(r *check.Result, etcd Members) {
 		}
 	}
 }
+
+// dumpedAlarmCheck does the same for an etcd that runs as a static pod.
+var dumpedAlarmCheck = &check.Check{
+	Collector: "apiserver",
+	Needs:     []state.Input{state.Nodes, state.MirrorPods},
+	Problems:  []*check.Problem{EtcdAlarm},
+	Judge:     judgeDumpedAlarms,
+}
+
+func judgeDumpedAlarms(c *state.Cluster, r *check.Result) {
+	// A dump is as old as its newest record, and after a repair that may be
+	// the first write that went through.
+	const ongoing = 5 * time.Second
+	for _, member := range c.Kube.MirrorPods.Data {
+		n := c.Node(member.Node)
+		if !c.Saved || n == nil || member.EtcdQuotaBytes <= 0 {
+			continue
+		}
+		for _, line := range r.PodLog(c, n, state.ContainerLog(member.Namespace, member.Pod.Name, state.EtcdService), refusedWrites).Current() {
+			if line.Cause == cause.EtcdNoSpace && c.Now.Sub(line.Time) < ongoing {
+				r.Report(kubeadmFull, finding.Labels{Severity: finding.Critical, Cause: line.Cause, Subject: state.EtcdService},
+					n.TargetObject(member.Namespace, member.Pod.Name), check.NoStart, "etcd on "+n.Name+": "+line.Message)
+			}
+		}
+	}
+}

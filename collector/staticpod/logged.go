@@ -23,7 +23,7 @@ var loggedMirrorCheck = &check.Check{
 const longestMirrorRetry = 90 * time.Second
 
 func judgeLoggedMirrors(c *state.Cluster, r *check.Result) {
-	if !c.Talos.Saved || c.Fresh(state.MirrorPods) {
+	if !c.Saved || c.Fresh(state.MirrorPods) {
 		return
 	}
 	for _, pod := range settledPods(c, r) {

@@ -16,7 +16,9 @@ func JudgeSaved(saved *bundle.Snapshot, checks []*check.Check, cfg *config.Confi
 	const rounds = 4
 	var report *check.Report
 	for range rounds {
-		report = check.Run(state.Join(saved.Time, saved.Kube, saved.Talos, cfg), checks)
+		cluster := state.Join(saved.Time, saved.Kube, saved.Talos, cfg)
+		cluster.Saved = true
+		report = check.Run(cluster, checks)
 		if !saved.Request(logRequests(report), podLogRequests(report)) {
 			break
 		}

@@ -12,6 +12,8 @@ import (
 type Cluster struct {
 	// Now is on the cluster's clock, as far as that is known.
 	Now time.Time
+	// Saved is set for a support bundle or a dump, whose logs stand in for what it lacks.
+	Saved bool
 	// Kube and Talos are nil when that source is not configured.
 	Kube   *Kubernetes
 	Talos  *Talos

@@ -40,8 +40,6 @@ type Talos struct {
 	ClusterName, Context string
 	// ClusterEndpoint is the Kubernetes endpoint as host:port, if known.
 	ClusterEndpoint string
-	// Saved is set for a support bundle, in which logs stand in for what it lacks.
-	Saved bool
 }
 
 // ErrStoppedAnswering is why a node is Down whose part of a support bundle stops

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/bundle/archive"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // startsDump looks for Nodes with no kind of their own, which kubectl get would give them.
@@ -71,6 +72,12 @@ func readDumpFolder(d *dumpFolder) *Snapshot {
 }
 
 func (o *objects) dump(name string) *Snapshot {
+	// A full etcd stores nothing new, so only its log goes on.
+	for _, containers := range o.logs {
+		if log := containers[state.EtcdService]; log != nil {
+			o.observe(log.lastTime())
+		}
+	}
 	s := &Snapshot{Name: name, Time: o.latest, Kube: o.state(true), podLogs: o.logs, damage: o.damage}
 	if s.Kube == nil {
 		s.damage = append(s.damage, fmt.Errorf("%s has no Nodes", name))

@@ -16,7 +16,7 @@ import (
 
 // dump is of a kubeadm cluster whose scheduler crashes, whose controller manager
 // has no mirror, and whose worker has a pod with no sandbox and no kube-proxy.
-func dump(format string) files {
+func dump(format string, etcdLog ...string) files {
 	list := func(name, kind string, items ...any) file {
 		value := struct {
 			metav1.TypeMeta
@@ -34,6 +34,7 @@ func dump(format string) files {
 
 	server, scheduler, proxy := mirrorPod("kube-apiserver", "cp1"), crash(mirrorPod("kube-scheduler", "cp1")), agentPod("kube-proxy", "cp1")
 	delete(server.Labels, "k8s-app")
+	etcd := mirrorPod("etcd", "cp1")
 	stuck := runningPod("cart-0", "cart", "w1")
 	stuck.Namespace, stuck.Spec.HostNetwork = "shop", false
 	stuck.Status = corev1.PodStatus{Phase: corev1.PodPending, StartTime: new(metav1.NewTime(ago(time.Hour)))}
@@ -52,7 +53,8 @@ func dump(format string) files {
 		list("kube-system/replication-controllers", "ReplicationController"),
 		list("kube-system/services", "Service", corev1.Service{}),
 		list("kube-system/daemonsets", "DaemonSet", proxies),
-		list("kube-system/pods", "Pod", server, scheduler, proxy),
+		list("kube-system/pods", "Pod", server, scheduler, proxy, etcd),
+		logs(etcd, strings.Join(etcdLog, "\n")),
 		// A log can look like a list, be long, and lack its last newline.
 		logs(server, "items:\n- status: {nodeInfo: {}}\n\"items\": [\n{\n"+strings.Repeat("x", 100_000)),
 		logs(scheduler, "Error: unknown flag: --turbo\n"),
@@ -101,4 +103,12 @@ func TestADumpThatIsCutOffMissesNoPod(t *testing.T) {
 			t.Errorf("%s: %v", format, o.damage)
 		}
 	}
+}
+
+func TestAFullEtcdShowsInItsLog(t *testing.T) {
+	refused := func(at time.Time) string {
+		return `{"level":"warn","ts":"` + at.Format(time.RFC3339Nano) + `","msg":"failed to apply request","error":"etcdserver: no space"}`
+	}
+	judge(t, dump("json", refused(taken.Add(time.Hour))).unpacked(t)).want(t, append([]string{"etcd_alarm etcd_no_space etcd"}, ofDump...)...)
+	judge(t, dump("json", refused(ago(10*time.Second))).unpacked(t)).want(t, ofDump...)
 }

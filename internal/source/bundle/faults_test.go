@@ -55,6 +55,15 @@ func failSandboxes(from, to time.Duration) func(*cluster) {
 	}
 }
 
+func failController(name, err string, until time.Duration) func(*cluster) {
+	return func(c *cluster) {
+		for at := 10 * time.Minute; at >= until; at -= 30 * time.Second {
+			c.get("cp1").logs["controller-runtime.log"] += fmt.Sprintf(`%s ERROR controller failed {"component": "controller-runtime", "controller": %q, "error": %q}`+"\n",
+				ago(at).Format("2006-01-02T15:04:05.000Z"), name, err)
+		}
+	}
+}
+
 const schedulerCrash = "static_pod_not_running bad_flag cp3 kube-scheduler"
 
 func TestFaults(t *testing.T) {
@@ -104,6 +113,14 @@ func TestFaults(t *testing.T) {
 			want: []string{"filesystem_damaged filesystem_shut_down w1 sda4"},
 		},
 		"a volume that is nearly full": {change: func(c *cluster) { c.get("w1").used = 97 }, want: []string{"volume_full no_space w1 EPHEMERAL"}},
+		"a controller that keeps failing": {
+			change: failController("k8s.NodeApplyController", `nodes "cp1" is forbidden: is not allowed to modify labels: team`, 0),
+			want:   []string{"controller_failing forbidden cp1 k8s.NodeApplyController"},
+		},
+		"a controller that has stopped failing": {change: failController("k8s.NodeApplyController", `nodes "cp1" is forbidden`, 3*time.Minute)},
+		"a bad manifest that was taken out": {
+			change: failController("k8s.ManifestApplyController", `error creating mapping for object a.example/v1/Thing/one: no matches for kind "Thing" in version "a.example/v1"`, 0),
+		},
 		"a node that is off": {
 			change: powerOffCP3, without: []string{"2.3/"}, want: []string{"apid_down node_down cp3 apid", "> etcd_member_unhealthy node_down cp3"},
 		},
@@ -134,7 +151,7 @@ func TestFaults(t *testing.T) {
 			without: []string{objects, "2.2/", "2.3/"}, want: []string{"etcd_member_unhealthy not_running cp1"},
 		},
 		"a workload with no sandbox":       {change: failSandboxes(10*time.Minute, 0), want: []string{"sandbox_failing flannel_subnet_env_missing w1"}},
-		"a workload that has one at last":  {change: failSandboxes(10*time.Minute, 2*time.Minute)},
+		"a workload that has one at last":  {change: failSandboxes(10*time.Minute, 45*time.Second)},
 		"a workload that failed only once": {change: failSandboxes(0, 0)},
 		"a CNI agent that crashes": {
 			change: func(c *cluster) {

@@ -46,10 +46,14 @@ func (t *tail) Write(p []byte) (int, error) {
 }
 
 // lastTime returns that of the last line of a log that has one, or zero.
-func lastTime(file archive.File) (last time.Time) {
+func lastTime(file archive.File) time.Time {
 	end := &tail{limit: 16 << 10}
-	_ = readFile(file, func(r io.Reader) error { _, err := io.Copy(end, r); return err })
-	for line := range bytes.Lines(end.data[max(len(end.data)-end.limit, 0):]) {
+	_ = copyLast(file, state.WholeLog, end)
+	return end.lastTime()
+}
+
+func (t *tail) lastTime() (last time.Time) {
+	for line := range bytes.Lines(t.data) {
 		if at := cause.FindTime(string(line[:min(len(line), 64)])); !at.IsZero() {
 			last = at
 		}

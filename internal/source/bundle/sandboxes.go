@@ -13,8 +13,10 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
-// sandboxFailures has a window of a few of the kubelet's retries.
-var sandboxFailures = &state.LogQuery{Match: matchSandboxFailure, Keep: keepRuns, Lines: state.WholeLog, Window: time.Minute}
+// longestAttempt is how long the kubelet waits for a sandbox, and then some.
+const longestAttempt = 5 * time.Minute
+
+var sandboxFailures = &state.LogQuery{Match: matchSandboxFailure, Keep: keepRuns, Lines: state.WholeLog, Window: longestAttempt}
 
 func matchSandboxFailure(line []byte) (cause.Line, bool) {
 	// The kubelet logs each failure four times, and this once.
@@ -28,10 +30,16 @@ var keepLatestOfPod = state.KeepLatest(256)
 
 // keepRuns keeps each pod's latest failure, with the time of its first.
 func keepRuns(kept []cause.Line, match cause.Line) []cause.Line {
-	if before := state.Latest(kept, match.Subject); before != nil && match.Time.Sub(before.Time) < 5*time.Minute {
-		match.First = before.First
+	if before := state.Latest(kept, match.Subject); before != nil && match.Time.Sub(before.Time) < longestAttempt {
+		match.First, match.Count = before.First, before.Count+1
 	}
 	return keepLatestOfPod(kept, match)
+}
+
+// goesOn is true until two attempts have been missed: nothing is logged of one that works.
+func goesOn(run cause.Line, now time.Time) bool {
+	lasted := run.Time.Sub(run.First)
+	return lasted >= 30*time.Second && now.Sub(run.Time) < max(lasted/time.Duration(run.Count-1)*5/2, 25*time.Second)
 }
 
 // addLoggedSandboxFailures stands in for the events, and for the pods outside
@@ -49,15 +57,13 @@ func (s *Snapshot) addLoggedSandboxFailures() {
 		// With no events, nothing rules out a wait for a volume or a first image.
 		pod.MayWaitForVolume, listed[pod.Namespace+"/"+pod.Name] = true, pod
 	}
-	var diagnoser cause.Diagnoser
 	for i, n := range s.nodes {
 		for _, line := range logged[i] {
 			namespace, name, _ := strings.Cut(line.Subject, "/")
-			found, _ := diagnoser.Diagnose(line.Message, name)
-			failure := &state.SandboxFailure{Cause: line.Cause, Plugin: found.Plugin, Message: line.Message}
-			if pod := listed[line.Subject]; pod != nil {
+			failure := &state.SandboxFailure{Cause: line.Cause, Plugin: cause.Plugin(line.Message), Message: line.Message}
+			if pod := listed[line.Subject]; pod != nil && !line.Time.Before(pod.Since) {
 				pod.Failure = failure
-			} else if namespace != metav1.NamespaceSystem && line.Time.Sub(line.First) >= 30*time.Second {
+			} else if namespace != metav1.NamespaceSystem && goesOn(line, n.now) {
 				pods = append(pods, &state.StuckPod{Namespace: namespace, Name: name, Node: n.view.Name, Since: line.First, Failure: failure})
 			}
 		}

@@ -40,7 +40,7 @@ func readBundle(l *layout, options Options) *Snapshot {
 		n.readState()
 	})
 
-	s.Talos = &state.Talos{Saved: true}
+	s.Talos = &state.Talos{}
 	s.Talos.SetErr(nil)
 	anyComplete := slices.ContainsFunc(s.nodes, func(n *node) bool { return n.complete })
 	for _, n := range s.nodes {
