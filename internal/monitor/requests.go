@@ -15,7 +15,7 @@ import (
 type hintCache struct {
 	nodes   []*state.KubeNode
 	mirrors []*state.MirrorPod
-	hints   []talos.NodeHint
+	hints   []talos.KubeNode
 }
 
 var hintSeed = maphash.MakeSeed()
@@ -51,7 +51,7 @@ func logRequests(report *check.Report) state.LogRequests {
 	return requests
 }
 
-func nodeHints(nodes []*state.KubeNode, mirrors []*state.MirrorPod) []talos.NodeHint {
+func nodeHints(nodes []*state.KubeNode, mirrors []*state.MirrorPod) []talos.KubeNode {
 	type mirrorState struct {
 		uid   string
 		ready bool
@@ -66,11 +66,11 @@ func nodeHints(nodes []*state.KubeNode, mirrors []*state.MirrorPod) []talos.Node
 	for _, mirror := range mirrors {
 		mirrorStates[mirror.Node] += maphash.Comparable(hintSeed, mirrorState{mirror.UID, mirror.Health.Ready})
 	}
-	var hints []talos.NodeHint
+	var hints []talos.KubeNode
 	for _, node := range nodes {
 		if node.TalosVersion != "" {
 			seen := nodeState{string(node.Ready), node.BootID, node.TalosVersion, node.Cordoned, len(node.Conditions), mirrorStates[node.Name]}
-			hints = append(hints, talos.NodeHint{
+			hints = append(hints, talos.KubeNode{
 				Name: node.Name, Addresses: node.Addresses, ControlPlane: node.ControlPlane, State: maphash.Comparable(hintSeed, seen),
 			})
 		}

@@ -130,7 +130,7 @@ var (
 func (l *lab) kubernetes(logs ...string) talos.Requests {
 	requests := talos.Requests{NodesFresh: true, Logs: state.LogRequests{}}
 	for _, n := range l.Nodes() {
-		requests.Nodes = append(requests.Nodes, talos.NodeHint{Name: n.Name(), Addresses: []string{n.Address().String()}, ControlPlane: n.ControlPlane()})
+		requests.Nodes = append(requests.Nodes, talos.KubeNode{Name: n.Name(), Addresses: []string{n.Address().String()}, ControlPlane: n.ControlPlane()})
 	}
 	for _, name := range logs {
 		requests.Logs[name] = []state.LogRequest{rejections, refusals, sandboxes}

@@ -82,7 +82,7 @@ func (s *Source) planRound(n *node) {
 		}
 		return r.Budget != nil && d.round%rounds == 0
 	})
-	d.raise(requested, func(r *read.Reader) bool { return d.repeat && r.Lags || r.WantsAgain(n.View) })
+	d.raise(requested, func(r *read.Reader) bool { return d.repeat && r.Lags || r.WantsRepeat(n.View) })
 	d.repeat = false
 }
 

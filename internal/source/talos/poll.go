@@ -102,7 +102,7 @@ func (s *Source) recordPoll(n *node, p pollResult, routine bool) {
 		s.inventory.Sight(name, address)
 	}
 	switch {
-	case p.Spoiled() && (s.pool.Untried() || !n.retrying && !n.Unreachable()):
+	case p.Inconclusive() && (s.pool.Untried() || !n.retrying && !n.Unreachable()):
 		n.retrying, n.pollNow, n.identityDue = true, true, n.identityDue || p.identified
 		return
 	case p.Found == nil:

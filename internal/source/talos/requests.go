@@ -14,15 +14,15 @@ import (
 type Requests struct {
 	// Nodes are the Talos nodes that Kubernetes has. A node may be forgotten
 	// only while NodesFresh is set, or if NoKubernetes is.
-	Nodes        []NodeHint
+	Nodes        []KubeNode
 	NodesFresh   bool
 	NoKubernetes bool
 	// Logs are read at once, and then every interval.
 	Logs state.LogRequests
 }
 
-// NodeHint is a node as Kubernetes has it.
-type NodeHint = inventory.Hint
+// KubeNode is a node as Kubernetes has it.
+type KubeNode = inventory.KubeNode
 
 // Request replaces the requests. It does not wait for anything to be read, and
 // keeps no reference to r.
@@ -36,8 +36,8 @@ func (s *Source) Request(r Requests) {
 	for name, logs := range r.Logs {
 		r.Logs[name] = slices.Clone(logs)
 	}
-	for i, hint := range r.Nodes {
-		r.Nodes[i].Addresses = slices.Clone(hint.Addresses)
+	for i, node := range r.Nodes {
+		r.Nodes[i].Addresses = slices.Clone(node.Addresses)
 	}
 	s.requests, s.inventory.Dirty = r, true
 	s.setSettled(false)
@@ -46,7 +46,7 @@ func (s *Source) Request(r Requests) {
 
 func (r Requests) equal(other Requests) bool {
 	return r.NodesFresh == other.NodesFresh && r.NoKubernetes == other.NoKubernetes && r.Logs.Equal(other.Logs) &&
-		slices.EqualFunc(r.Nodes, other.Nodes, func(a, b NodeHint) bool {
+		slices.EqualFunc(r.Nodes, other.Nodes, func(a, b KubeNode) bool {
 			return a.Name == b.Name && a.State == b.State && a.ControlPlane == b.ControlPlane && slices.Equal(a.Addresses, b.Addresses)
 		})
 }

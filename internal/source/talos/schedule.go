@@ -18,7 +18,7 @@ func (s *Source) step(ctx context.Context, now time.Time, reloaded bool) {
 		s.reconcile(now)
 	}
 	wasBlind := s.pool.Blind() != nil
-	revived := s.pool.Tend(now, s.inventory.ControlPlanes(), s.requests.NoKubernetes)
+	revived := s.pool.Update(now, s.inventory.ControlPlanes(), s.requests.NoKubernetes)
 	blind := s.pool.Blind()
 	if wasBlind != (blind != nil) {
 		s.inventory.Dirty = true

@@ -39,7 +39,7 @@ func TestOmniWithoutAKeyIsBlind(t *testing.T) {
 		setOmniKey(t, key)
 		pool, err := NewPool(Options{Talosconfig: writeFile(t, omniConfig), Logger: slog.New(slog.DiscardHandler)}, nil)
 		must(t, err)
-		pool.Tend(time.Now(), nil, true)
+		pool.Update(time.Now(), nil, true)
 		if text := fmt.Sprint(pool.Blind()); !strings.Contains(text, "$OMNI_SERVICE_ACCOUNT_KEY") || pool.endpoints[0].next != nil {
 			t.Errorf("got %q, or dialled", text)
 		}

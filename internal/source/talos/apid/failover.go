@@ -11,9 +11,9 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
-// Tend brings the endpoints up to date, and reports whether one began to work.
+// Update brings the endpoints up to date, and reports whether one began to work.
 // controlPlanes has the addresses of each, the likeliest first.
-func (p *Pool) Tend(now time.Time, controlPlanes [][]string, noKubernetes bool) (revived bool) {
+func (p *Pool) Update(now time.Time, controlPlanes [][]string, noKubernetes bool) (revived bool) {
 	file := p.file
 	for l, at := range p.retired {
 		if now.Sub(at) > 3*p.opts.Timeout {

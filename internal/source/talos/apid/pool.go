@@ -65,7 +65,7 @@ func NewPool(opts Options, changed func()) (*Pool, error) {
 }
 
 // Reload reads the talosconfig if that is due, and reports whether it changed.
-// Only Tend and Configured use what it changes.
+// Only Update and Configured use what it changes.
 func (p *Pool) Reload() bool {
 	if time.Since(p.reloaded) < retryPeriod(p.opts) {
 		return false

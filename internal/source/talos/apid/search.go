@@ -49,8 +49,8 @@ type Outcome struct {
 	Others map[string]string
 }
 
-// Spoiled reports whether an endpoint kept the search from saying anything.
-func (o Outcome) Spoiled() bool {
+// Inconclusive reports whether an endpoint kept the search from saying anything.
+func (o Outcome) Inconclusive() bool {
 	return errors.Is(o.Err, ErrEndpoint) || errors.Is(o.Err, errNotForwarded) || o.Found != nil && o.Found.Route.Broken()
 }
 

@@ -151,7 +151,7 @@ func TestWhereTheTalosconfigIsLookedFor(t *testing.T) {
 	t.Setenv("TALOSCONFIG", filepath.Join(home, "later"))
 	pool, err := NewPool(Options{Logger: slog.New(slog.DiscardHandler)}, nil)
 	must(t, err)
-	pool.Tend(time.Now(), nil, true)
+	pool.Update(time.Now(), nil, true)
 	if err := pool.Blind(); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("a named file that is absent: got %v", err)
 	}

@@ -25,7 +25,7 @@ type addressBook struct {
 // claimed returns every address that a source gives for the node, the surest first.
 func (n *Node) claimed() []string {
 	self := cmp.Or(n.Self, &read.Identity{})
-	claims := [][]string{self.KubeletIPs, n.hint.Addresses, self.Addresses, n.member.Addresses}
+	claims := [][]string{self.KubeletIPs, n.kube.Addresses, self.Addresses, n.member.Addresses}
 	if n.View.Liveness == state.Up && len(self.Addresses) > 0 {
 		// Discovery may still describe the machine that this one replaced.
 		claims = claims[:3]
@@ -56,7 +56,7 @@ func (inv *Inventory) sharedAddresses() map[string]bool {
 		return shared
 	}
 	for _, n := range inv.nodes {
-		home := n.hint.Addresses
+		home := n.kube.Addresses
 		if n.Self != nil && len(n.Self.KubeletIPs) > 0 {
 			home = n.Self.KubeletIPs
 		}
@@ -116,7 +116,7 @@ func (inv *Inventory) assignAddresses() addressBook {
 
 // describe prefers the node's own word to that of Kubernetes or discovery.
 func (n *Node) describe(address string, addresses []string) {
-	hostname, controlPlane, skips := n.member.Hostname, n.hint.ControlPlane || read.IsControlPlane(n.member.Type), false
+	hostname, controlPlane, skips := n.member.Hostname, n.kube.ControlPlane || read.IsControlPlane(n.member.Type), false
 	var held []string
 	if n.Self != nil {
 		held = n.Self.Addresses

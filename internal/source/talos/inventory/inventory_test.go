@@ -34,7 +34,7 @@ func TestWhichAddressesAreShared(t *testing.T) {
 		if c.self != nil {
 			inv.Learn(inv.Node("cp1"), c.self)
 		}
-		inv.Reconcile(Sources{NodesFresh: true, Nodes: []Hint{{Name: "cp1", Addresses: c.hinted}}, Named: []string{other}})
+		inv.Reconcile(Sources{NodesFresh: true, Nodes: []KubeNode{{Name: "cp1", Addresses: c.hinted}}, Named: []string{other}})
 		if nodes := inv.Views(); len(nodes) != 1 || len(inv.unnamed) > 0 || !slices.Equal(nodes[0].Addresses, c.want) {
 			t.Errorf("%s: got %+v and %d unnamed", name, nodes[0], len(inv.unnamed))
 		}
@@ -44,7 +44,7 @@ func TestWhichAddressesAreShared(t *testing.T) {
 func TestANewMachineUnderAnOldNameStartsBlank(t *testing.T) {
 	inv := New()
 	at := func(addresses ...string) *state.TalosNode {
-		inv.Reconcile(Sources{NodesFresh: true, Nodes: []Hint{{Name: "cp1", ControlPlane: true, Addresses: addresses}}})
+		inv.Reconcile(Sources{NodesFresh: true, Nodes: []KubeNode{{Name: "cp1", ControlPlane: true, Addresses: addresses}}})
 		return inv.Views()[0]
 	}
 	at("127.0.0.1")

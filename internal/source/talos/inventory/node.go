@@ -10,8 +10,8 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
-// Hint is a node as Kubernetes has it.
-type Hint struct {
+// KubeNode is a node as Kubernetes has it.
+type KubeNode struct {
 	Name         string
 	Addresses    []string
 	ControlPlane bool
@@ -43,7 +43,7 @@ type Node struct {
 	EtcdWaiting bool
 
 	// What the others said last. The flags say whether they still do.
-	hint                      Hint
+	kube                      KubeNode
 	member                    read.Member
 	inKubernetes, inDiscovery bool
 	// removed is set while only discovery, which lags, still lists it.
@@ -79,18 +79,18 @@ func (n *Node) Reached(target string) { n.Target, n.removed = target, false }
 // Unreachable reports whether the node cannot be asked although an endpoint works.
 func (n *Node) Unreachable() bool { return apid.IsUnreachable(n.View.Err) }
 
-func (n *Node) takeHint(hint Hint) {
-	hint.Addresses = host.Append(nil, hint.Addresses...)
-	wasKnown := n.hint.Name != ""
-	switch moved := !slices.Equal(hint.Addresses, n.hint.Addresses); {
-	case wasKnown && moved && len(hint.Addresses) > 0 && !host.Overlap(hint.Addresses, n.View.Addresses):
+func (n *Node) takeKubeNode(node KubeNode) {
+	node.Addresses = host.Append(nil, node.Addresses...)
+	wasKnown := n.kube.Name != ""
+	switch moved := !slices.Equal(node.Addresses, n.kube.Addresses); {
+	case wasKnown && moved && len(node.Addresses) > 0 && !host.Overlap(node.Addresses, n.View.Addresses):
 		// No address in common: take it for a new machine under the old name.
 		n.Self, n.member, n.MemberID, n.Target, n.Changes.Replaced = nil, read.Member{}, 0, "", true
 		n.Edit(func(v *state.TalosNode) {
 			v.Liveness, v.Err, v.DownSince, v.PolledAt = state.Unchecked, state.ErrNotRead, time.Time{}, time.Time{}
 		})
-	case wasKnown && (moved || hint.State != n.hint.State), !n.inKubernetes && n.View.Liveness == state.Down:
+	case wasKnown && (moved || node.State != n.kube.State), !n.inKubernetes && n.View.Liveness == state.Down:
 		n.Changes.Hinted = true
 	}
-	n.hint, n.inKubernetes, n.removed = hint, true, false
+	n.kube, n.inKubernetes, n.removed = node, true, false
 }

@@ -14,7 +14,7 @@ import (
 type Sources struct {
 	// Nodes are those that Kubernetes has. A node may be forgotten only while
 	// NodesFresh is set, or if NoKubernetes is, and never while Blind is.
-	Nodes                           []Hint
+	Nodes                           []KubeNode
 	NodesFresh, NoKubernetes, Blind bool
 	// Named and Endpoints are the user's.
 	Named, Endpoints []string
@@ -46,9 +46,9 @@ func (inv *Inventory) Reconcile(s Sources) {
 
 func (inv *Inventory) takeKubernetes(s Sources) {
 	listed := make(map[string]bool, len(s.Nodes))
-	for _, hint := range s.Nodes {
-		listed[hint.Name] = true
-		inv.Node(hint.Name).takeHint(hint)
+	for _, node := range s.Nodes {
+		listed[node.Name] = true
+		inv.Node(node.Name).takeKubeNode(node)
 	}
 	if s.NodesFresh {
 		for name, n := range inv.nodes {
@@ -80,7 +80,7 @@ func (inv *Inventory) isGone(n *Node, s Sources) bool {
 		return false
 	case !s.NodesFresh && !s.NoKubernetes:
 		return false
-	case n.hint.Name != "":
+	case n.kube.Name != "":
 		return true
 	case n.inDiscovery, n.member.Name != "" && !inv.membersFresh:
 		return false

@@ -29,7 +29,7 @@ var bootstrap = &Reader{
 	Input: state.Manifests,
 	Fill:  Into(func(n *state.TalosNode) *state.View[*state.Bootstrap] { return &n.Bootstrap }, readBootstrap),
 	On:    isControlPlane,
-	Again: func(n *state.TalosNode) bool {
+	Repeat: func(n *state.TalosNode) bool {
 		return hasUnapplied(n) || slices.ContainsFunc(n.Controllers.Data, isApplyFailure)
 	},
 	Watch: []Key{manifestsKey, manifestStatusKey},

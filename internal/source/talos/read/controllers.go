@@ -17,7 +17,7 @@ import (
 var controllers = &Reader{
 	Input: state.ControllerLogs,
 	Fill:  Into(func(n *state.TalosNode) *state.View[[]state.ControllerFailure] { return &n.Controllers }, readControllers),
-	Again: func(n *state.TalosNode) bool {
+	Repeat: func(n *state.TalosNode) bool {
 		return anyHeeded(n.Controllers.Current()) || hasUnapplied(n) || controlPlaneIsUnwell(n)
 	},
 	isLog: true,

@@ -10,11 +10,11 @@ import (
 var diagnosticsKey = Key{"runtime", "Diagnostics.runtime.talos.dev", ""}
 
 var diagnostics = &Reader{
-	Input: state.Machines,
-	Fill:  Into(func(n *state.TalosNode) *state.View[[]state.Diagnostic] { return &n.Diagnostics }, readDiagnostics),
-	Again: func(n *state.TalosNode) bool { return len(n.Diagnostics.Current()) > 0 || controlPlaneIsUnwell(n) },
-	Watch: []Key{diagnosticsKey},
-	Lags:  true,
+	Input:  state.Machines,
+	Fill:   Into(func(n *state.TalosNode) *state.View[[]state.Diagnostic] { return &n.Diagnostics }, readDiagnostics),
+	Repeat: func(n *state.TalosNode) bool { return len(n.Diagnostics.Current()) > 0 || controlPlaneIsUnwell(n) },
+	Watch:  []Key{diagnosticsKey},
+	Lags:   true,
 }
 
 func readDiagnostics(j *Job) ([]state.Diagnostic, error) {

@@ -15,7 +15,7 @@ import (
 var kernel = &Reader{
 	Input: state.KernelLog,
 	Fill:  Into(func(n *state.TalosNode) *state.View[[]cause.Line] { return &n.Kernel }, readKernel),
-	Again: func(n *state.TalosNode) bool {
+	Repeat: func(n *state.TalosNode) bool {
 		if !keepsKernelLog(n.Version.Data) {
 			return isInTransition(n) && !n.OnlyAwaitsServices()
 		}

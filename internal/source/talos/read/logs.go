@@ -12,10 +12,10 @@ import (
 
 // RequestedLogs reads the logs that a node's Logs has keys for.
 var RequestedLogs = &Reader{
-	Fill:  Filler{read: readRequested, copy: copyRequested, err: func(*state.TalosNode) error { return nil }},
-	On:    hasRequests,
-	Again: hasRequests,
-	isLog: true,
+	Fill:   Filler{read: readRequested, copy: copyRequested, err: func(*state.TalosNode) error { return nil }},
+	On:     hasRequests,
+	Repeat: hasRequests,
+	isLog:  true,
 }
 
 var (

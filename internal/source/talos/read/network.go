@@ -31,7 +31,7 @@ var network = &Reader{
 	Input: state.Networks,
 	Fill:  Into(func(n *state.TalosNode) *state.View[state.Network] { return &n.Network }, readNetwork),
 	// A VIP moves, and must not seem to be on two nodes for long.
-	Again: func(n *state.TalosNode) bool {
+	Repeat: func(n *state.TalosNode) bool {
 		return n.Network.Fresh() && (len(n.Network.Data.NodeIPs) == 0 || len(n.Network.Data.VIPs) > 0 || slices.ContainsFunc(n.Network.Data.Links, state.Link.Broken))
 	},
 	Budget: budget(10),
@@ -48,7 +48,7 @@ var kubeSpan = &Reader{
 var kubePrism = &Reader{
 	Input:  state.Networks,
 	Fill:   Into(func(n *state.TalosNode) *state.View[bool] { return &n.KubePrismDown }, readKubePrismDown),
-	Again:  func(n *state.TalosNode) bool { return n.KubePrismDown.Current() || anyHeeded(n.Controllers.Current()) },
+	Repeat: func(n *state.TalosNode) bool { return n.KubePrismDown.Current() || anyHeeded(n.Controllers.Current()) },
 	Budget: budget(25),
 	Rarely: true,
 }

@@ -37,9 +37,9 @@ type Reader struct {
 	Fill  Filler
 	// On picks the nodes to read. The default is all of them.
 	On func(*state.TalosNode) bool
-	// Again is true while a fault is worth reading every interval, so that its
+	// Repeat is true while a fault is worth reading every interval, so that its
 	// end shows soon. A read that failed always is.
-	Again func(*state.TalosNode) bool
+	Repeat func(*state.TalosNode) bool
 	// Budget replaces the slow interval: it is how many such reads the whole
 	// cluster gets in an interval, at which workers take turns.
 	Budget func(*state.TalosNode) int
@@ -106,10 +106,10 @@ func Into[T any](field func(*state.TalosNode) *state.View[T], read func(*Job) (T
 // Applies reports whether the reader is for this node.
 func (r *Reader) Applies(n *state.TalosNode) bool { return r.On == nil || r.On(n) }
 
-// WantsAgain reports whether the node is worth reading every interval for now.
-func (r *Reader) WantsAgain(n *state.TalosNode) bool {
+// WantsRepeat reports whether the node is worth reading every interval for now.
+func (r *Reader) WantsRepeat(n *state.TalosNode) bool {
 	err := r.Fill.err(n)
-	return Failed(err) && !errors.Is(err, state.ErrNotRead) || !errors.Is(err, state.ErrUnavailable) && r.Again != nil && r.Again(n)
+	return Failed(err) && !errors.Is(err, state.ErrNotRead) || !errors.Is(err, state.ErrUnavailable) && r.Repeat != nil && r.Repeat(n)
 }
 
 // Run reads, and returns the function that puts what it read into a node.

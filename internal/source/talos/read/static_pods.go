@@ -25,7 +25,7 @@ var (
 var StaticPods = &Reader{
 	Input: state.StaticPods,
 	Fill:  Into(func(n *state.TalosNode) *state.View[[]state.StaticPod] { return &n.StaticPods }, readStaticPods),
-	Again: func(n *state.TalosNode) bool {
+	Repeat: func(n *state.TalosNode) bool {
 		return staticPodsAreUnwell(n) || controlPlaneIsUnwell(n) || wantsKubeletLog(n)
 	},
 	Watch: []Key{staticPodsKey, podStatusesKey},

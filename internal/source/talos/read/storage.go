@@ -27,7 +27,7 @@ const maxDevices = 256
 var storage = &Reader{
 	Input: state.Volumes,
 	Fill:  Into(func(n *state.TalosNode) *state.View[state.Storage] { return &n.Storage }, readStorage),
-	Again: func(n *state.TalosNode) bool {
+	Repeat: func(n *state.TalosNode) bool {
 		return isInTransition(n) || slices.ContainsFunc(n.Storage.Current().Volumes, func(v state.Volume) bool { return v.Phase == state.VolumeFailed })
 	},
 	Budget: budget(10),

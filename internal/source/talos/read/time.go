@@ -12,9 +12,9 @@ var (
 )
 
 var timeSync = &Reader{
-	Input: state.Machines,
-	Fill:  Into(func(n *state.TalosNode) *state.View[bool] { return &n.TimeSynced }, readTimeSynced),
-	Again: func(n *state.TalosNode) bool { return n.TimeSynced.Fresh() && !n.TimeSynced.Data },
+	Input:  state.Machines,
+	Fill:   Into(func(n *state.TalosNode) *state.View[bool] { return &n.TimeSynced }, readTimeSynced),
+	Repeat: func(n *state.TalosNode) bool { return n.TimeSynced.Fresh() && !n.TimeSynced.Data },
 }
 
 func readTimeSynced(j *Job) (bool, error) {
