@@ -47,7 +47,7 @@ func explainFiles(f *flags) (exitCode, error) {
 	}
 	e := &explanation{checks: enabledChecks(f), config: cfg, text: explain.New()}
 	for _, name := range f.files {
-		if err := e.read(name); err != nil {
+		if err := withinMemory(memoryCap, func() error { return e.read(name) }); err != nil {
 			return exitUnknown, err
 		}
 	}
