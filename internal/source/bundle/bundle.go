@@ -61,7 +61,7 @@ func (in *Input) load(a *archive.Archive, err error) (*Input, error) {
 	}
 	in.archive = a
 	for _, name := range a.Truncated {
-		in.Damage = append(in.Damage, fmt.Errorf("%s is truncated, so only its first files were read", name))
+		in.Damage = append(in.Damage, fmt.Errorf("%s is truncated: what was at its end is missing", name))
 	}
 
 	bundles, rest := findBundles(a.Files)

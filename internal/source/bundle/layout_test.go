@@ -107,3 +107,11 @@ func TestBundlesThatCannotBeRead(t *testing.T) {
 		}
 	}
 }
+
+func TestAMalformedResourceIsNoAllClear(t *testing.T) {
+	fs := append(newCluster(1, 0).bundle().without("timestatuses"),
+		file{"192.0.2.1/resources/timestatuses.v1alpha1.talos.dev.yaml", "metadata:\n    namespace: runtime\n    id: node\nspec:\n    synced: [1]\n"})
+	if o := judge(t, fs.unpacked(t)); len(o.Findings) > 0 || !strings.Contains(fmt.Sprint(o.damage), "TimeStatuses") {
+		t.Errorf("got %v and %v", o.Findings, o.damage)
+	}
+}

@@ -2,7 +2,9 @@ package bundle
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"sync"
 	"time"
@@ -102,6 +104,11 @@ func (n *node) readState() {
 	}
 	readers := slices.DeleteFunc(slices.Clone(read.Readers), func(r *read.Reader) bool { return !r.Applies(v) })
 	n.job(v).Run(readers)(v)
+	for _, view := range v.Views() {
+		if err := view.Err(); errors.Is(err, read.ErrMalformed) {
+			_ = n.damaged(path.Clean(resourcesFolder), err)
+		}
+	}
 	for i, pod := range v.StaticPods.Data {
 		v.StaticPods.Data[i].Containers = n.containersOf(pod)
 	}

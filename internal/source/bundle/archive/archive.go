@@ -154,12 +154,13 @@ func (a *Archive) unpack(name string, r io.Reader, depth int) error {
 		}
 		return a.addZip(name, whole, depth)
 	case starts("\x1f\x8b"):
-		unzipped, err := gzip.NewReader(buffered)
+		packed := &counter{Reader: buffered}
+		unzipped, err := gzip.NewReader(packed)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		name = strings.TrimSuffix(name, ".gz")
-		return a.unpack(name, a.metered(name, unzipped), depth+1)
+		return a.unpack(name, a.metered(name, unzipped, packed), depth+1)
 	case len(start) > 262 && string(start[257:262]) == "ustar":
 		return a.addTar(name, tar.NewReader(buffered), depth)
 	}

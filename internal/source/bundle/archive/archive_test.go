@@ -58,8 +58,9 @@ func TestRefusals(t *testing.T) {
 		"nested more than":         nested,
 		"more than 100000 files":   declared(t, make([]zip.FileHeader, maxEntries+1)...),
 		"too large: it has more":   declared(t, slices.Repeat([]zip.FileHeader{{Name: strings.Repeat("a", 60_000)}}, 300)...),
-		"unpacks to more than":     declared(t, zip.FileHeader{Name: "a", UncompressedSize64: 3 << 30}, zip.FileHeader{Name: "b", UncompressedSize64: 1 << 63}),
+		"unpacks to more than":     declared(t, zip.FileHeader{Name: "a", CompressedSize64: 1 << 30, UncompressedSize64: 3 << 30}, zip.FileHeader{Name: "b", UncompressedSize64: 1 << 63}),
 		"a.log: too large":         hugeTar.Bytes(),
+		"700 times its size":       declared(t, zip.FileHeader{Name: "a", CompressedSize64: 1 << 20, UncompressedSize64: 1 << 30}),
 		"has a password":           declared(t, zip.FileHeader{Name: "a", Flags: encryptedFlag}),
 		"compression method 9":     declared(t, zip.FileHeader{Name: "a", Method: 9}),
 		"b.zip: the file is empty": zipped(t, "b.zip", nil),
@@ -80,6 +81,9 @@ func TestLimitsOnWhatDeclaresNoSize(t *testing.T) {
 	w := gzip.NewWriter(&data)
 	_, _ = w.Write(make([]byte, 1<<20))
 	_ = w.Close()
+	if _, err := Read("a.gz", bytes.NewReader(bytes.Repeat(data.Bytes(), 1000)), discard); !errors.Is(err, errRatio) {
+		t.Errorf("got %v", err)
+	}
 	a := &Archive{stream: discard, unpacked: maxUnpacked - 1<<19}
 	if err := a.unpack("a.gz", &data, 0); !errors.Is(err, errUnpacked) {
 		t.Errorf("got %v", err)

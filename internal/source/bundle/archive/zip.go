@@ -3,6 +3,7 @@ package archive
 import (
 	"archive/zip"
 	"bufio"
+	"cmp"
 	"compress/flate"
 	"encoding/binary"
 	"errors"
@@ -69,7 +70,7 @@ func (a *Archive) addZip(name string, whole *io.SectionReader, depth int) error 
 		if err := a.count(name); err != nil {
 			return err
 		}
-		if err := a.reserve(entry.UncompressedSize64); err != nil {
+		if err := cmp.Or(a.reserve(entry.UncompressedSize64), checkRatio(entry.CompressedSize64, entry.UncompressedSize64)); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		if entry.Flags&encryptedFlag != 0 {
@@ -139,7 +140,8 @@ func (a *Archive) addUnindexed(name string, whole *io.SectionReader, depth int) 
 		// A stream of deflate marks its own end.
 		var err error
 		if header.Method == zip.Deflate {
-			_, err = io.Copy(io.Discard, a.metered(name, flate.NewReader(r)))
+			packed := &counter{Reader: r}
+			_, err = io.Copy(io.Discard, a.metered(name, flate.NewReader(packed), packed))
 		} else {
 			_, err = r.Discard(int(header.Compressed))
 		}

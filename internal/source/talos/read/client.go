@@ -56,14 +56,17 @@ func (r Resource) Decode(spec any) error {
 	return nil
 }
 
+// ErrMalformed matches what YAMLError returns.
+var ErrMalformed = errors.New("malformed YAML, or a value of the wrong type")
+
 var yamlLine = regexp.MustCompile(`\bline (\d+)`)
 
 // YAMLError keeps only the place, because the parser quotes what it stumbles on.
 func YAMLError(err error) error {
 	if place := yamlLine.FindString(err.Error()); place != "" {
-		return fmt.Errorf("malformed YAML, or a value of the wrong type, at %s", place)
+		return fmt.Errorf("%w, at %s", ErrMalformed, place)
 	}
-	return errors.New("malformed YAML, or a value of the wrong type")
+	return ErrMalformed
 }
 
 // Bounds on what one node can make the exporter keep.
