@@ -83,7 +83,9 @@ func (in *Input) load(a *archive.Archive, err error) (*Input, error) {
 }
 
 func (in *Input) add(s *Snapshot) {
-	in.Snapshots, in.Damage = append(in.Snapshots, s), append(in.Damage, s.damage...)
+	if in.Damage = append(in.Damage, s.damage...); s.Kube != nil || s.Talos != nil {
+		in.Snapshots = append(in.Snapshots, s)
+	}
 }
 
 func (in *Input) readStream(name string, r io.Reader) error {

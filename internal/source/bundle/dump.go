@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,11 +12,12 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
-// startsDump looks for Nodes with no kind of their own, which kubectl get would give them.
+// itemsWithoutKind tells a dump from kubectl get, whose items start with their apiVersion.
+var itemsWithoutKind = regexp.MustCompile(`items"?:\s*(?:\[\s*\{\s*"|- )(?:metadata|spec|status)`)
+
+// startsDump looks for a list of Nodes.
 func startsDump(start []byte) bool {
-	_, yaml, _ := bytes.Cut(start, []byte("items:"))
-	return bytes.Contains(start[:min(len(start), 1024)], []byte(`"kind": "NodeList",`)) ||
-		len(start)-len(yaml) < 1024 && bytes.HasPrefix(bytes.TrimSpace(yaml), []byte("- metadata:")) && bytes.Contains(yaml, []byte("kubeletEndpoint:"))
+	return itemsWithoutKind.Match(start[:min(len(start), 1024)]) && bytes.Contains(start, []byte("kubeletEndpoint"))
 }
 
 // dumpFolder is what --output-directory leaves.
@@ -80,7 +82,7 @@ func (o *objects) dump(name string) *Snapshot {
 	}
 	s := &Snapshot{Name: name, Time: o.latest, Kube: o.state(true), podLogs: o.logs, damage: o.damage}
 	if s.Kube == nil {
-		s.damage = append(s.damage, fmt.Errorf("%s has no Nodes", name))
+		s.damage = append(s.damage, fmt.Errorf("%s has no list of Nodes, indented as kubectl prints it", name))
 	}
 	return s
 }

@@ -112,3 +112,10 @@ func TestAFullEtcdShowsInItsLog(t *testing.T) {
 	judge(t, dump("json", refused(taken.Add(time.Hour))).unpacked(t)).want(t, append([]string{"etcd_alarm etcd_no_space etcd"}, ofDump...)...)
 	judge(t, dump("json", refused(ago(10*time.Second))).unpacked(t)).want(t, ofDump...)
 }
+
+func TestADumpThatHasLostItsIndentationIsNoAllClear(t *testing.T) {
+	o := judge(t, saved(t, "a", strings.Join(strings.Fields(dump("json")[0].text), "")))
+	if len(o.texts) > 0 || !strings.Contains(fmt.Sprint(o.damage), "as kubectl prints it") {
+		t.Errorf("damage: %v; read as text: %v", o.damage, o.texts)
+	}
+}
