@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 )
@@ -106,11 +107,15 @@ func (e *entry) Line() string {
 	return strings.TrimSuffix(fmt.Sprintf("%s (%s): %s", e.Title(), ids, e.Where()), ": ")
 }
 
-// Effects has a line for each kind of consequence.
+// Effects has a line for each kind of consequence. Where the root's own cause is
+// only a symptom, one that has a better cause is quoted too.
 func (e *entry) Effects() []string {
 	var lines []string
 	for _, effect := range group(e.effects) {
 		lines = append(lines, effect.Line())
+		if evidence := effect.Evidence(); len(evidence) > 0 && slices.Contains(check.Symptoms, e.Cause) && !slices.Contains(check.Symptoms, effect.Cause) {
+			lines = append(lines, "  "+evidence[0])
+		}
 	}
 	return lines
 }

@@ -48,3 +48,13 @@ func TestSilencedIsListedAndFailsNothing(t *testing.T) {
 		t.Error("the silence of one node excused another")
 	}
 }
+
+func TestAConsequenceThatSaysMoreThanItsRootIsQuoted(t *testing.T) {
+	for why, want := range map[finding.Cause]bool{cause.CrashLoop: true, cause.APIServerUnreachable: true, cause.ImagePull: false} {
+		agent, sandbox := bare("cni_agent_down", finding.Warning, "w1", "flannel"), bare("sandbox_failing", finding.Warning, "w1", "")
+		agent.Cause, sandbox.Cause, sandbox.Evidence, sandbox.Root = why, cause.FlannelSubnetEnvMissing, []string{"no subnet.env"}, &agent
+		if got := text(t, resultOf(agent, sandbox), TextOptions{}); strings.Contains(got, "no subnet.env") != want {
+			t.Errorf("%s:\n%s", why, got)
+		}
+	}
+}

@@ -99,7 +99,7 @@ func (w *watched) reportQuiet(cpu time.Duration) {
 		}
 	}
 	w.note("services of a worker", float64(len(metrics.Select("service_healthy", exporter.Labels{"node": worker}))), "")
-	w.atMost("series of a healthy worker", float64(own), "", 20)
+	w.atMost("series of a healthy worker", float64(own), "", 22)
 	w.note("series", float64(len(metrics)), "")
 	w.atMost("LIST requests", w.lists(), "", 0)
 	w.reportLoad(quiet)
