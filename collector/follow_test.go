@@ -111,6 +111,12 @@ func TestServicesAreFollowed(t *testing.T) {
 		},
 		findings: []string{"warning service_unhealthy not_running w1 kubelet"},
 	}, {
+		name: "a pull that neither fails nor ends",
+		change: func(w *world) {
+			w.setService("w1", state.Service{ID: "kubelet", State: "Preparing", LastEvent: "Running pre state", EventAt: ago(9 * time.Minute)})
+		},
+		findings: []string{"warning service_unhealthy image_pull_pending w1 kubelet"},
+	}, {
 		name: "a pull that Talos has given up",
 		change: func(w *world) {
 			w.setService("w1", state.Service{ID: "kubelet", State: "Failed", LastEvent: `Failed to run pre stage: 1 error(s) occurred: failed to pull image "example.test/kubelet:v9": 429 Too Many Requests`})

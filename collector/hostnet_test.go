@@ -90,6 +90,27 @@ func TestLinksAndAddresses(t *testing.T) {
 	}})
 }
 
+func TestNetworkSetup(t *testing.T) {
+	const (
+		noOffer    = `[talos] DHCP request/renew failed {"component": "controller-runtime", "error": "unable to receive an offer: timeout", "link": "enp2s0"}`
+		noElection = `[talos] campaign failure {"component": "controller-runtime", "error": "error assigning \"192.0.2.100\" on server 7: unauthorized", "link": "enp1s0"}`
+	)
+	tell(t, []story{{
+		name: "no DHCP server answers, and the cloud refuses the VIP",
+		change: func(w *world) {
+			w.repeatKernel("w1", time.Minute, noOffer)
+			w.repeatKernel("cp1", time.Minute, noElection)
+		},
+		findings: []string{"info network_setup_failing dhcp_no_offer w1 enp2s0", "info network_setup_failing vip_election_failed cp1 enp1s0"},
+	}, {
+		name: "a server that is slow at boot", change: func(w *world) { w.logKernel("w1", ago(time.Minute), noOffer, noOffer) },
+	}, {
+		name:     "no election without etcd",
+		change:   func(w *world) { w.stopEtcd("cp3"); w.repeatKernel("cp3", time.Minute, noElection) },
+		findings: []string{"warning etcd_member_unhealthy not_running cp3 0000000000000003"},
+	}})
+}
+
 func TestFirewalls(t *testing.T) {
 	rule := func(protocol string, lo, hi uint16, from string) state.FirewallRule {
 		return state.FirewallRule{Protocol: protocol, Ports: []state.PortRange{{Lo: lo, Hi: hi}}, From: []netip.Prefix{netip.MustParsePrefix(from)}}

@@ -165,3 +165,15 @@ func TestKernelFaults(t *testing.T) {
 }
 
 const agentCrashes = "warning cni_agent_down crash_loop w1 flannel"
+
+func TestAKilledEtcdIsLinkedToTheLackOfMemory(t *testing.T) {
+	tell(t, []story{{
+		name: "although its subject is its member ID",
+		change: func(w *world) {
+			w.logKernel("cp3", ago(time.Minute), "Out of memory: Killed process 90 (etcd) total-vm:900kB")
+			w.stopEtcd("cp3")
+		},
+		findings: []string{"warning out_of_memory node_oom cp3 memory", "warning etcd_member_unhealthy not_running cp3 0000000000000003"},
+		links:    []string{"etcd_member_unhealthy cp3 < out_of_memory cp3"},
+	}})
+}

@@ -13,6 +13,7 @@ import (
 // Checks lists them, likely root causes first.
 var Checks = []*check.Check{
 	linkCheck, routeCheck, firewallCheck, nodeIPCheck, etcdAddressCheck, vipCheck, kubeSpanCheck, kubePrismCheck, mtuCheck, dnsCheck, ntpCheck, clockCheck, discoveryCheck,
+	setupCheck,
 }
 
 func networks(r *check.Result, nodes []*state.Node) iter.Seq2[*state.Node, *state.Network] {

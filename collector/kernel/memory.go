@@ -32,7 +32,11 @@ var OutOfMemory = &check.Problem{
 		Causes:  append([]finding.Cause{cause.OOMKilled}, check.Symptoms...),
 		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
 			// The kernel names its victim, by at most 15 characters. Talos leaves only the exit code.
-			return root.Cause == cause.TalosOOMKill && effect.Says("exit code 137") || effect.Subject != "" && root.Says(killed(effect.Subject[:min(len(effect.Subject), 15)]))
+			victim := effect.Subject[:min(len(effect.Subject), 15)]
+			if effect.Problem == "etcd_member_unhealthy" {
+				victim = state.EtcdService
+			}
+			return root.Cause == cause.TalosOOMKill && effect.Says("exit code 137") || victim != "" && root.Says(killed(victim))
 		},
 	}},
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // Problems come after those of the checks, since they say less of what broke.
-var Problems = []*check.Problem{ProgramFailing, ImagePullFailing, NetworkSetupFailing, ContainerAtLimit, CommandFailing}
+var Problems = []*check.Problem{ProgramFailing, ImagePullFailing, ContainerAtLimit, CommandFailing}
 
 var askTheCluster = []finding.Step{{Say: "See what is wrong in the cluster now.", Run: "talos-health-exporter check"}}
 
@@ -27,13 +27,6 @@ var (
 		Impact: "The pod, the install or the upgrade that needs it does not start.",
 		Steps:  askTheCluster,
 		Family: cause.ImageMessage,
-	}
-	NetworkSetupFailing = &check.Problem{
-		ID:     "network_setup_failing",
-		Title:  "Talos cannot set up a part of a node's network",
-		Impact: "The node lacks that address or that tunnel.",
-		Steps:  askTheCluster,
-		Family: cause.NetworkMessage,
 	}
 	ContainerAtLimit = &check.Problem{
 		ID:     "container_oom_killed",

@@ -28,6 +28,7 @@ const (
 	UnmountBusy          finding.Cause = "unmount_busy"
 	PodsNotStopping      finding.Cause = "pods_not_stopping"
 	BootTimeout          finding.Cause = "boot_timeout"
+	TalosBug             finding.Cause = "talos_bug"
 )
 
 var showDisks = run("See the disks of {node}, and what is on them.", "talosctl -n {address} get disks && talosctl -n {address} get discoveredvolumes")
@@ -93,12 +94,7 @@ var volumeCauses = slices.Concat(provisioningCauses, []finding.CauseEntry{
 	withPatterns(filesystemCauses[0], `structure needs cleaning`, `error repairing`, `xfs_repair`),
 	withPatterns(ioError, `input/output error`),
 	unmountBusy,
-	{
-		Cause:    MountFailed,
-		Meaning:  "The kernel refuses to mount the volume. Its log says why.",
-		Steps:    readKernelLog("xfs|ext4|i/o error"),
-		Patterns: []string{`error mounting`, `failed to mount`},
-	},
+	mountFailed,
 	{
 		Cause:   finding.Other,
 		Meaning: "It fails with an error that the exporter does not know.",
@@ -149,6 +145,7 @@ var taskCauses = []finding.CauseEntry{
 		Steps:   steps(showDisks, say("If it is full, use an image with fewer extensions, or install afresh, which makes a larger boot partition. For an error with efivars, clear old boot entries in the firmware.")),
 		Patterns: []string{
 			`failed to (install|probe|detect) bootloader`, `write /boot/\S+ no space left`, `could not parse boot entry`, `(write|writing|open|remove) /sys/firmware/efi/efivars/\S+ `, `failed to install grub`,
+			`error loading \S*talos\S*\.efi`, `^ grub rescue>`, `failed to run overlay installer`,
 		},
 	},
 	{
@@ -158,6 +155,10 @@ var taskCauses = []finding.CauseEntry{
 		Patterns: []string{
 			`unknown keys found during decoding`, `failed to validate (on-disk |embedded )?config`, `configuration validation failed`, `error decoding document`, `code = invalidargument desc = .*(failed to (parse|load|decode) config|yaml: |decode error)`,
 			`failed to load config (via|from) .*(yaml|decod|not registered)`, `"v1alpha1": not registered`, `v1alpha1\.config: \d+ errors? occurred`,
+			`(applying (new )?config\w*|^ rpc error).* invalidargument desc = \d+ errors? occurred`, `applying (new )?config\w*:? rpc error: code = invalidargument`, `\[networking\.os\.[\w.]+\] `,
+			`is already set in v1alpha1 config`, `doesn't contain v1alpha1 config`, `(duplicate document|conflicting documents):? \S*config`, `decode error: yaml: `, `machine configuration is invalid`,
+			`error (unmarshall?ing (extra kubelet|audit policy|authorizer webhook) configuration|merging (cri config|config parts)|generating cri registry|validating extension service spec)`,
+			`field "\S+" can't be overridden`, `extra arg "\S+" is not allowed`,
 		},
 	},
 	{
@@ -171,7 +172,7 @@ var taskCauses = []finding.CauseEntry{
 		Cause:    UserFileRefused,
 		Meaning:  "Talos cannot write an entry of machine.files, and stops the boot. It creates files only under /var, and changes only those that exist.",
 		Steps:    steps(say("Correct the path or the op of that entry under machine.files, and apply the configuration. The Talos API still answers.")),
-		Patterns: []string{`create operation not allowed outside of /var`, `file must exist: `, `writeuserfiles( \(\d+/\d+\):)? failed`},
+		Patterns: []string{`create operation not allowed outside of /var`, `file must exist: `, `unknown operation for file "`, `writeuserfiles( \(\d+/\d+\):)? failed`},
 	},
 	{
 		Cause:   DrainBlocked,
@@ -189,7 +190,7 @@ var taskCauses = []finding.CauseEntry{
 		Steps: steps(listMembers,
 			say("Bring back or remove the members that are down first. The only control plane of a cluster cannot leave, so reset it with --graceful=false."),
 		),
-		Patterns: []string{`failed to leave cluster`, `(leaving|remove member|running task).*not enough started members`, `leaveetcd \(\d+/\d+\): failed`, `is insufficient to maintain quorum`, `all members must be (healthy|running) to perform an upgrade`},
+		Patterns: []string{`failed to leave cluster`, `(leaving|remove member|running task).*not enough started members`, `leaveetcd \(\d+/\d+\): failed`, `is insufficient to maintain quorum`, `all members must be (healthy|running) to perform an upgrade`, `error validating etcd for upgrade`},
 	},
 	unmountBusy,
 	{
@@ -198,6 +199,7 @@ var taskCauses = []finding.CauseEntry{
 		Steps:    append(readKernelLog("blocked for more|ceph|nfs|drbd"), say("Drain the node before you try again. If it hangs now, power-cycle it.")),
 		Patterns: []string{`failed stopping (pod|container) `, `waiting for kubelet lifecycle finalizers: context deadline`},
 	},
+	withPatterns(talosBug, `fatal controller runtime error`),
 	{
 		Cause:    BootTimeout,
 		Meaning:  "A service never came up, so the boot ran out of time, and Talos reboots the machine.",
@@ -208,7 +210,14 @@ var taskCauses = []finding.CauseEntry{
 
 var taskTable = slices.Concat(taskCauses, volumeCauses, []finding.CauseEntry{
 	withPatterns(diskFull, `no space left on device`),
-	withPatterns(pick(hostCauses, PortInUse)[0], `address already in use`),
+	withPatterns(portInUse, `address already in use`),
 	// One sequence cancels another, as when a machine that still boots is told to reboot.
 	{Cause: finding.Other, Patterns: []string{`(\): failed:|\d: failed,) (\d errors? occurred: \* )?context canceled`}},
 })
+
+var mountFailed = finding.CauseEntry{
+	Cause:    MountFailed,
+	Meaning:  "The kernel refuses to mount the volume. Its log says why.",
+	Steps:    readKernelLog("xfs|ext4|i/o error"),
+	Patterns: []string{`error mounting`, `failed to mount`},
+}

@@ -35,6 +35,12 @@ const (
 	KubeletMountMissing      finding.Cause = "kubelet_mount_missing"
 	PreflightFailed          finding.Cause = "preflight_failed"
 	ExtensionMissing         finding.Cause = "extension_missing"
+	DiskInUse                finding.Cause = "disk_in_use"
+	ProxyInTheWay            finding.Cause = "proxy_refused"
+	ResourceUnknown          finding.Cause = "resource_unknown"
+	InstallerFailed          finding.Cause = "installer_failed"
+	KubeletNotUpdated        finding.Cause = "kubelet_not_updated"
+	SysctlForbidden          finding.Cause = "sysctl_forbidden"
 )
 
 const (
@@ -130,6 +136,30 @@ var clientCauses = []finding.CauseEntry{
 		Patterns: []string{`code = \w+ desc = .*(first record does not look like a tls handshake|http2: frame too large|unexpected http status code received|missing selected alpn)`},
 	},
 	{
+		Cause:    ProxyInTheWay,
+		Meaning:  "talosctl goes through the HTTP proxy of its environment, and that does not connect it to the node.",
+		Steps:    steps(say("Add the endpoints to NO_PROXY, or unset HTTPS_PROXY.")),
+		Patterns: []string{`failed to do connect handshake`},
+	},
+	{
+		Cause:    ResourceUnknown,
+		Meaning:  "This version of Talos has no resource of that name.",
+		Steps:    steps(run("See which it has.", "talosctl -n {address} get resourcedefinitions")),
+		Patterns: []string{`desc = resource "\S+" is not registered`},
+	},
+	{
+		Cause:    DiskInUse,
+		Meaning:  "Talos does not wipe a disk that a volume, LVM or RAID still holds.",
+		Steps:    steps(showDisks, say("Take its volume out of the machine configuration, or remove the device in the evidence that is built on it. Then try again.")),
+		Patterns: []string{`block ?device "(?P<subject>[\w/-]+)" is (mounted or )?in use`},
+	},
+	{
+		Cause:    SysctlForbidden,
+		Meaning:  "The kubelet refuses a pod that sets a sysctl which it counts as unsafe.",
+		Steps:    steps(say("Add the sysctl to allowedUnsafeSysctls of the kubelet, on Talos under machine.kubelet.extraConfig.")),
+		Patterns: []string{`forbidden sysctl: "`},
+	},
+	{
 		Cause:    ServiceNotStarted,
 		Meaning:  "The service has not started on this node: it still waits for something, the node is a worker, or the name is misspelt.",
 		Steps:    steps(run("See what it waits for.", "talosctl -n {address} services")),
@@ -184,7 +214,7 @@ var clientCauses = []finding.CauseEntry{
 		Patterns: []string{`^ (\[error )?(isprivilegeduser|numcpu|mem|fileexisting-\S+)\]: `},
 	},
 	withPatterns(tokenRefused, `unable to authenticate the request.*(invalid bearer token|token (has expired|is not valid yet))`),
-	withPatterns(etcdUnreachable, `error from server.*etcdserver: (no leader|request timed out|leader changed)`, `\[-\]etcd(-readiness)? failed`),
+	withPatterns(etcdUnreachable, `desc = (error building|failed to create) etcd client: .*deadline`, `error from server.*etcdserver: (no leader|request timed out|leader changed)`, `\[-\]etcd(-readiness)? failed`),
 	{
 		Cause:    ClientVersionMismatch,
 		Meaning:  "The node does not have the call that this talosctl makes.",
@@ -192,10 +222,13 @@ var clientCauses = []finding.CauseEntry{
 		Patterns: []string{`unimplemented desc = unknown (service|method \w+ for service) (machine|resource|cosi|storage)\.`},
 	},
 	{
-		Cause:    ConfigPatchInvalid,
-		Meaning:  "The patch does not fit the machine configuration: a path is missing, or it is a JSON patch and the configuration has several documents.",
-		Steps:    steps(say("Write it as a strategic merge patch, which is a part of the configuration in YAML.")),
-		Patterns: []string{`json6902 patches are not supported`, `failure applying rfc6902 patches`, `operation does not apply: doc is missing`},
+		Cause:   ConfigPatchInvalid,
+		Meaning: "The patch does not fit the machine configuration: a path is missing, or it is a JSON patch and the configuration has several documents.",
+		Steps:   steps(say("Write it as a strategic merge patch, which is a part of the configuration in YAML.")),
+		Patterns: []string{
+			`json6902 patches are not supported`, `failure applying rfc6902 patches`, `operation does not apply: doc is missing`,
+			`recovered: expected a mapping node`, `error processing patch delete statements`, `patch delete: path "`, `failed to delete path "`,
+		},
 	},
 	{
 		Cause:    RebootNeeded,
@@ -204,10 +237,13 @@ var clientCauses = []finding.CauseEntry{
 		Patterns: []string{`config change can't be applied in immediate mode`},
 	},
 	{
-		Cause:    OperationInProgress,
-		Meaning:  "Another upgrade, reset or boot has not finished, on this node or on another control plane.",
-		Steps:    steps(run("See what the node is doing.", "talosctl -n {address} get machinestatus && talosctl -n {address} dmesg | tail -n 20")),
-		Patterns: []string{`failed to acquire upgrade mutex`, `(upgrade|reset|reboot) failed: locked`, `apply configuration is already in progress`, `bootstrap is not available yet`},
+		Cause:   OperationInProgress,
+		Meaning: "Another upgrade, reset or boot has not finished, on this node or on another control plane.",
+		Steps:   steps(run("See what the node is doing.", "talosctl -n {address} get machinestatus && talosctl -n {address} dmesg | tail -n 20")),
+		Patterns: []string{
+			`failed to acquire upgrade mutex`, `(upgrade|reset|reboot) failed: locked`, `apply configuration is already in progress`, `bootstrap is not available yet`,
+			`installation/upgrade is already in progress`, `not allowed during unattended install`, `etcd service is not ready for recovery`,
+		},
 	},
 	{Cause: TimeSyncPending, Meaning: "The node refuses the call until its clock is synchronised.", Steps: checkTimeServers, Patterns: []string{`time is not in sync yet`}},
 	{
@@ -224,6 +260,18 @@ var clientCauses = []finding.CauseEntry{
 			run("Or ask the kubelet.", "talosctl -n {address} service kubelet && talosctl -n {address} logs kubelet | grep -i 'mirror pod' | tail -n 5"),
 		),
 		Patterns: []string{`failed updating service "(?P<subject>[\w-]+)".*(config version mismatch|pod not found|pod is not ready)`},
+	},
+	{
+		Cause:    KubeletNotUpdated,
+		Meaning:  "upgrade-k8s changed the image of a kubelet, and its Node did not come back ready with the new version in time.",
+		Steps:    steps(run("See whether it still pulls the image, or exits. Then run upgrade-k8s again.", "talosctl -n {address} service kubelet && talosctl -n {address} logs kubelet --tail 30")),
+		Patterns: []string{`failed upgrading kubelet: .*(node version mismatch|node is not ready|kubelet is not healthy)`},
+	},
+	{
+		Cause:    InstallerFailed,
+		Meaning:  "The installer has exited with an error, and the node keeps its version. Only the output of the installer says why.",
+		Steps:    steps(run("Read that output.", "talosctl -n {address} logs machined | grep -B5 -A10 'Error:' | tail -n 40")),
+		Patterns: []string{`upgrade failed with exit code`},
 	},
 	{
 		Cause:    VolumeNotReady,
@@ -276,7 +324,7 @@ var clientCauses = []finding.CauseEntry{
 			run("Try it directly.", "talosctl -e {address} -n {address} version"),
 		),
 		Patterns: []string{
-			`dial tcp \[?(?P<subject>[\w.:-]*\w)\]?:50000: `, `rpc error.*authentication handshake failed: (context deadline|eof|read tcp)`,
+			`dial tcp \[?(?P<subject>[\w.:-]*\w)\]?:50000: `, `rpc error.*authentication handshake failed: (context deadline|eof|read tcp)`, `error reading server preface: (eof|read tcp)`,
 			talosctlText + `.*code = unavailable desc = .*error while dialing:? dial tcp [\d[]`,
 		},
 	},

@@ -75,6 +75,10 @@ var controllerCauses = []finding.CauseEntry{
 		},
 		Patterns: []string{rbacText, `is forbidden: node `, `is not allowed to (modify|set|update)`, `nodes "\S+" is forbidden`, `cannot read all nodes`},
 	},
+	withPatterns(caMismatch, `https://\S+ .*certificate signed by unknown authority`),
+	withPatterns(nameMismatch, `https://\S+ .*`+wrongNameText),
+	usualAtStartup(withPatterns(pick(etcdCauses, EtcdStillLearner)[0], `rpc not supported for learner`)),
+	withPatterns(kubeletUnauthorized, `(error getting node|failed to list \S+): unauthorized`),
 	{
 		Cause:   APIServerUnreachable,
 		Meaning: "Talos cannot open a connection to the Kubernetes API from this node.",

@@ -20,6 +20,7 @@ const (
 	EtcdPeerUnreachable   finding.Cause = "etcd_peer_unreachable"
 	EtcdDiskSlow          finding.Cause = "etcd_disk_slow"
 	EtcdNoLeader          finding.Cause = "no_leader"
+	EtcdSnapshotInvalid   finding.Cause = "etcd_snapshot_invalid"
 	NotBootstrapped       finding.Cause = "not_bootstrapped"
 )
 
@@ -73,6 +74,12 @@ var etcdCauses = []finding.CauseEntry{
 		Patterns: []string{
 			`member \S+ has already been bootstrapped`, `tocommit\(\d+\) is out of range`, `member already exists with the same peer urls`, `peer urls already exists`,
 		},
+	},
+	{
+		Cause:    EtcdSnapshotInvalid,
+		Meaning:  "etcd cannot be recovered from this snapshot: it is cut short, or was copied from the data directory and has no checksum.",
+		Steps:    steps(say("For a copy of the db file, add --recover-skip-hash-check to talosctl bootstrap. Otherwise use another snapshot.")),
+		Patterns: []string{`snapshot missing hash`, `error (recovering from the|verifying) snapshot`, `sha256 checksum not found`},
 	},
 	{
 		Cause:   EtcdCorrupt,

@@ -24,7 +24,7 @@ const (
 // loose for any other message.
 var pullText = []string{
 	`(failed to pull (and unpack )?image|failed to resolve (reference|image)|error pre-pulling|error validating installer image) "?(?P<subject>[\w.:-]+[/:][\w./:@-]*\w)`,
-	`error pulling image`, `failed to pull (and unpack )?image`, `failed to apply default image tag`,
+	`error pulling image`, `failed to pull (and unpack )?image`, `failed to apply default image tag`, `failed to parse image reference`, `invalid image reference: `,
 }
 
 var imageRules = sync.OnceValue(func() *ruleSet { return newRuleSet(rulesOf(ImageMessage, imageCauses)) })

@@ -36,6 +36,9 @@ const (
 	CPULockup           finding.Cause = "cpu_lockup"
 	HardwareError       finding.Cause = "hardware_error"
 	ModuleRejected      finding.Cause = "kernel_module_rejected"
+	Undervoltage        finding.Cause = "undervoltage"
+	Overheating         finding.Cause = "overheating"
+	GPUDriverMismatch   finding.Cause = "gpu_driver_mismatch"
 )
 
 var kernelRules = sync.OnceValue(func() *ruleSet {
@@ -88,10 +91,13 @@ var diskCauses = []finding.CauseEntry{
 		Patterns: []string{`critical medium error, dev ` + device, `\[(?P<subject>sd[a-z]+)\] .*(medium error|unrecovered read error)`},
 	},
 	{
-		Cause:    DiskLinkError,
-		Meaning:  "The link to a disk fails: its cable, its port or its power.",
-		Steps:    replaceDisk,
-		Patterns: []string{`(?P<subject>ata\d+)(\.\d+)?: (failed command: (read|write|flush)|comreset failed|reset failed, giving up)`, `(?P<subject>mmc\d+): timeout waiting for hardware`},
+		Cause:   DiskLinkError,
+		Meaning: "The link to a disk fails: its cable, its port or its power.",
+		Steps:   replaceDisk,
+		Patterns: []string{
+			`(?P<subject>ata\d+)(\.\d+)?: (failed command: (read|write|flush)|comreset failed|reset failed, giving up)`, `(?P<subject>mmc\d+): timeout waiting for hardware`,
+			`\[(?P<subject>sd[a-z]+)\] tag#\d+ uas_eh_abort_handler`,
+		},
 	},
 	{
 		Cause:   DiskIOError,
@@ -222,7 +228,7 @@ var nicCauses = []finding.CauseEntry{
 		),
 		Patterns: []string{
 			`netdev watchdog: ` + device + ` \(\S+ transmit queue`, device + `: netdev watchdog: `, device + `: detected (hardware|tx) unit hang`, `detected (hardware|tx) unit hang`,
-			device + `: tx timeout (on queue|detected)`, device + `: tx stall detected`, device + `: pcie link lost`,
+			device + `: tx timeout (on queue|detected)`, device + `: tx stall detected`, device + `: pcie link lost`, device + `: reset adapter unexpectedly`,
 		},
 	},
 	{
@@ -276,6 +282,27 @@ var kernelCauses = []finding.CauseEntry{
 		Patterns: []string{`machine check exception`, `edac \S+ \d+ ue `, `severity=uncorrect\w+ \(fatal\)`, `hardware error\]: event severity: fatal`, `gpu has fallen off the bus`},
 	},
 	{
+		Cause:    Undervoltage,
+		Meaning:  "The board gets too little power, so it slows down, and may lose its USB disks or reset.",
+		Steps:    steps(say("Give {node} a stronger power supply and a shorter cable, and its USB disks a powered hub.")),
+		Patterns: []string{`under-?voltage detected`},
+	},
+	{
+		Cause:    Overheating,
+		Meaning:  "The machine has reached its critical temperature, and the kernel turns it off.",
+		Steps:    steps(say("Check the fans and the airflow of {node}.")),
+		Patterns: []string{`critical temperature reached`},
+	},
+	{
+		Cause:   GPUDriverMismatch,
+		Meaning: "The NVIDIA driver does not support this card, or is of another version than its libraries.",
+		Steps: steps(
+			run("See which extensions {node} has.", "talosctl -n {address} get extensions"),
+			say("Use the modules and the container toolkit of one driver version. The open modules need a Turing card or a newer one."),
+		),
+		Patterns: []string{`nvrm: api mismatch`, `nvrm: .*not supported by open`, `nvrm: .*legacy drivers`},
+	},
+	{
 		Cause:    CPULockup,
 		Meaning:  "A CPU ran no other task for many seconds: a driver is stuck, or the host starves this virtual machine.",
 		Steps:    append(readKernelLog("lockup|rcu"), say("On a virtual machine, look at the load of its host. Otherwise the stack trace names the driver.")),
@@ -300,5 +327,5 @@ var moduleRejected = finding.CauseEntry{
 	Cause:    ModuleRejected,
 	Meaning:  "The kernel refuses a module that was built or signed for another kernel.",
 	Steps:    steps(say("Use the system extension that was built for this very version of Talos, and upgrade to an image that has it.")),
-	Patterns: []string{`loading of (unsigned module|module with unavailable key) is rejected`, `disagrees about version of symbol`, `version magic ".*" should be`},
+	Patterns: []string{`loading of (unsigned module|module with unavailable key) is rejected`, `disagrees about version of symbol`, `version magic ".*" should be`, `failed to validate module \[\w+\] btf`},
 }

@@ -8,9 +8,14 @@ const (
 	LinkSettingRefused finding.Cause = "link_setting_refused"
 	NodeNotRegistered  finding.Cause = "node_not_registered"
 	SideroLinkFailed   finding.Cause = "siderolink_failed"
+	AddressRefused     finding.Cause = "address_refused"
+	RouteInvalid       finding.Cause = "route_invalid"
+	KernelUnsupported  finding.Cause = "kernel_unsupported"
+	SecretInvalid      finding.Cause = "secret_invalid"
 )
 
 var machineCauses = []finding.CauseEntry{
+	withPatterns(talosBug, `controller "\S+" panicked`, `error listing links: incorrect size`),
 	{
 		Cause:   KernelModuleMissing,
 		Meaning: "The machine configuration lists a kernel module that this image lacks, or that is built in.",
@@ -21,6 +26,15 @@ var machineCauses = []finding.CauseEntry{
 		Patterns: []string{`error loading module "\S+ .*(module not found|no such file)`},
 	},
 	withPatterns(moduleRejected, `error loading module .*(key was rejected|exec format error|required key not available)`),
+	{
+		Cause:   DeviceMissing,
+		Meaning: "The machine configuration names a driver or a watchdog for which the machine has no device.",
+		Steps: steps(
+			run("See which devices {node} has, and what the driver says of them.", "talosctl -n {address} get pcidevices && talosctl -n {address} dmesg | tail -n 50"),
+			say("Pass the device through to the virtual machine, use the driver that supports it, or take it out of the configuration of this node."),
+		),
+		Patterns: []string{`error loading module .*no such device`, `failed to open watchdog device`},
+	},
 	{
 		Cause:    SysctlInvalid,
 		Meaning:  "The machine configuration sets a kernel parameter that this kernel lacks, or gives it a value that it refuses.",
@@ -47,6 +61,33 @@ var machineCauses = []finding.CauseEntry{
 		UsualAtStartup: true,
 	},
 	{
+		Cause:    RouteInvalid,
+		Meaning:  "The kernel refuses a route: its destination has host bits set, or its source or gateway does not fit the link.",
+		Steps:    steps(run("Find the route of the evidence, and correct it in the machine configuration.", "talosctl -n {address} get routespecs -o yaml")),
+		Patterns: []string{`error adding route: netlink receive: (invalid argument|permission denied|operation not supported)`},
+	},
+	{
+		Cause:    AddressRefused,
+		Meaning:  "The kernel refuses an address: IPv6 is turned off on that link, or the address is not valid.",
+		Steps:    steps(say("Correct or remove the address in the evidence. For IPv6, look for disable_ipv6 under machine.sysctls, and for ipv6.disable among the kernel arguments.")),
+		Patterns: []string{`error adding address \S+ to .*(permission denied|invalid argument|not supported|cannot assign requested)`},
+	},
+	{
+		Cause:    KernelUnsupported,
+		Meaning:  "The kernel lacks the nftables features that Talos needs, as when Talos runs in a container on another kernel.",
+		Steps:    steps(say("Load nf_tables on the host, or use a newer kernel there. Otherwise turn off the ingress firewall and KubeSpan.")),
+		Patterns: []string{`error (flushing|listing) nftables.*not supported`, `error pre-creating iptables-nft table`},
+	},
+	{
+		Cause:    SecretInvalid,
+		Meaning:  "A certificate or a key in the machine configuration is empty or damaged, as when a worker's configuration is used for a control plane.",
+		Steps:    steps(say("Make the configuration again from the secrets of the cluster, with talosctl gen config --with-secrets, and apply it.")),
+		Patterns: []string{`failed to (parse|decode) (\w+ )?pem block`, `failed to find any pem data`, `private key does not match public key`},
+	},
+	withPatterns(portInUse, `address already in use`),
+	withPatterns(filesystemCauses[0], `failed to mount "\S+": .*(structure needs cleaning|error repairing)`),
+	withPatterns(mountFailed, `failed to mount "\S+": .*(invalid argument|no such device|bad message)`, `failed to enable swap on`),
+	{
 		Cause:   LinkSettingRefused,
 		Meaning: "The kernel or the driver refuses a setting of a link, such as its MTU, its bond or an offload.",
 		Steps: steps(
@@ -55,6 +96,7 @@ var machineCauses = []finding.CauseEntry{
 		),
 		Patterns: []string{
 			`error (setting (mtu|hardware address)|updating (bond|bridge) settings) for `, `error (creating logical|enslaving/unslaving) link`, `error updating (rings|features|channels): `,
+			`error configuring wireguard device`,
 		},
 	},
 	withPatterns(joinTokenRefused, `sign api server csr.*(invalid token|unknown authority|code = unauthenticated)`),
@@ -85,4 +127,13 @@ var joinTokenRefused = finding.CauseEntry{
 func usualAtStartup(entry finding.CauseEntry) finding.CauseEntry {
 	entry.UsualAtStartup = true
 	return entry
+}
+
+var talosBug = finding.CauseEntry{
+	Cause:   TalosBug,
+	Meaning: "Talos has hit a bug of its own, often on a value in the machine configuration that is seldom used.",
+	Steps: steps(
+		say("If it began with a change to the configuration, undo that. If it began with an upgrade, move to the latest patch release, or go back with talosctl rollback."),
+		say("If it came by itself, reboot {node}."),
+	),
 }

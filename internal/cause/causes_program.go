@@ -170,15 +170,7 @@ var hostCauses = []finding.CauseEntry{
 		Patterns:  []string{`runtime: out of memory`, `container init was oom-killed`},
 		Transient: []string{`cannot allocate memory`},
 	},
-	{
-		Cause:   PortInUse,
-		Meaning: "Another process on the node holds the port that it listens on.",
-		Steps: steps(
-			run("See which process has the port in the evidence, then stop or move it.", "talosctl -n {address} netstat --listening --programs"),
-			run("See which process has the port in the evidence, then stop or move it.", "ssh {address} sudo ss -lntup"),
-		),
-		Transient: []string{`address already in use`},
-	},
+	portInUse,
 	{
 		Cause:   AddressMissing,
 		Meaning: "It is told to listen on an address that the node does not have.",
@@ -191,15 +183,7 @@ var hostCauses = []finding.CauseEntry{
 	},
 	clockOrCertificate,
 	nameMismatch,
-	{
-		Cause:   CAMismatch,
-		Meaning: "The two ends have certificates from different CAs: one belongs to another cluster, or to the time before the secrets changed.",
-		Steps: steps(
-			say("See that the endpoint leads to this cluster, and that every machine configuration and client configuration was made from the same secrets."),
-			say("A node that was in another cluster keeps its old certificates until it is reset."),
-		),
-		Transient: []string{`certificate signed by unknown authority`, `tls: unknown certificate authority`, `private key does not match public key`},
-	},
+	caMismatch,
 	dnsLookupFailed,
 }
 
@@ -284,4 +268,24 @@ func described(table []finding.CauseEntry) []finding.CauseEntry {
 		table[i] = withPatterns(table[i])
 	}
 	return table
+}
+
+var portInUse = finding.CauseEntry{
+	Cause:   PortInUse,
+	Meaning: "Another process on the node holds the port that it listens on.",
+	Steps: steps(
+		run("See which process has the port in the evidence, then stop or move it.", "talosctl -n {address} netstat --listening --programs"),
+		run("See which process has the port in the evidence, then stop or move it.", "ssh {address} sudo ss -lntup"),
+	),
+	Transient: []string{`address already in use`},
+}
+
+var caMismatch = finding.CauseEntry{
+	Cause:   CAMismatch,
+	Meaning: "The two ends have certificates from different CAs: one belongs to another cluster, or to the time before the secrets changed.",
+	Steps: steps(
+		say("See that the endpoint leads to this cluster, and that every machine configuration and client configuration was made from the same secrets."),
+		say("A node that was in another cluster keeps its old certificates until it is reset."),
+	),
+	Transient: []string{`certificate signed by unknown authority`, `tls: unknown certificate authority`, `private key does not match public key`},
 }

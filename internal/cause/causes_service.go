@@ -30,6 +30,7 @@ const (
 	TimeSyncPending         finding.Cause = "time_not_synced"
 	NetworkPending          finding.Cause = "network_not_ready"
 	VolumePending           finding.Cause = "volume_not_mounted"
+	ImagePullPending        finding.Cause = "image_pull_pending"
 )
 
 var kubeletCauses = []finding.CauseEntry{
@@ -127,13 +128,7 @@ var kubeletCauses = []finding.CauseEntry{
 	},
 	runtimeDown,
 	withPatterns(etcdNoSpace, `database space exceeded`),
-	{
-		Cause:          KubeletUnauthorized,
-		Meaning:        "The API server does not accept the kubelet's credentials.",
-		Steps:          steps(run("Look for a request from {node} that nothing has approved or signed.", "kubectl get csr"), say("If there is none, compare the clock and the cluster secrets of {node} with those of the control planes.")),
-		Transient:      []string{`(register node|ensure lease exists).*(: unauthorized|user "system:anonymous")`, `failed to list .*user "system:anonymous"`},
-		UsualAtStartup: true,
-	},
+	kubeletUnauthorized,
 }
 
 var runtimeDown = finding.CauseEntry{
@@ -174,7 +169,7 @@ var serviceCauses = []finding.CauseEntry{
 		Cause:    MountSourceMissing,
 		Meaning:  "A path that is to be mounted into its container does not exist on the node, or cannot be made.",
 		Steps:    steps(say("Correct the source of the mount in the evidence. On Talos, the kubelet has machine.kubelet.extraMounts, and only paths under /var can be made.")),
-		Patterns: []string{`error mounting "\S+" to rootfs.*(no such file|not a directory)`, `failed to create runner: mkdir \S+ not a directory`, `hostpath type check failed`},
+		Patterns: []string{`error mounting "\S+" to rootfs.*(no such file|not a directory)`, `failed to create runner: mkdir \S+ not a directory`, `hostpath type check failed`, `but it is not a shared (or slave )?mount`},
 	},
 	{
 		Cause:   ISCSIRecordInvalid,
@@ -209,6 +204,14 @@ var serviceCauses = []finding.CauseEntry{
 		UsualAtStartup: true,
 	},
 	withTransient(noNodeIP, `^ waiting for etcd spec`),
+	{
+		Cause:   ImagePullPending,
+		Meaning: "Talos has been pulling its image for minutes: the node does not reach the registry or its DNS servers, or the link is slow.",
+		Steps: steps(
+			run("Look for the error, which Talos logs only once.", "talosctl -n {address} logs machined | grep -F 'retrying error' | tail -n 5"),
+			say("With none, check the DNS servers, the proxy and the mirrors of {node}. A pull that stalls points to the MTU."),
+		),
+	},
 	{
 		Cause:   DeviceMissing,
 		Meaning: "It waits for a device that the machine lacks. Until it starts, the boot does not finish, and Talos may reboot the node.",
@@ -258,3 +261,11 @@ var kubeletTable = slices.Concat(kubeletCauses, startCauses, serviceCauses, host
 	`will retry updating lease`, `exceeds retry count`, `the object has been modified`, `failed to get (system )?container stats`,
 	`^ health check failed`, `going to restart forever: task `,
 ))
+
+var kubeletUnauthorized = finding.CauseEntry{
+	Cause:          KubeletUnauthorized,
+	Meaning:        "The API server does not accept the kubelet's credentials.",
+	Steps:          steps(run("Look for a request from {node} that nothing has approved or signed.", "kubectl get csr"), say("If there is none, compare the clock and the cluster secrets of {node} with those of the control planes.")),
+	Transient:      []string{`(register node|ensure lease exists).*(: unauthorized|user "system:anonymous")`, `failed to list .*user "system:anonymous"`},
+	UsualAtStartup: true,
+}

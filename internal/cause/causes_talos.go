@@ -30,7 +30,7 @@ var talosRules = sync.OnceValue(func() *ruleSet {
 	return newRuleSet(
 		// A failing controller has a reader of its own, and the rest is the log of API calls.
 		rulesFor(logRule{cause: finding.Other}, `^ controller failed`, `^ machined .* \[/[\w.]+/\w+\] `, ` ok \[/`),
-		pullRules(TaskMessage, failedTask+`.*(pull|installer) image`), pullRules(ImageMessage, pullText...),
+		pullRules(TaskMessage, failedTask+`.*(pull|installer|parse) image`), pullRules(ImageMessage, pullText...),
 		rulesFor(volume, `^ volume status.*\(volume (?P<subject>\S+)\) \(phase \w+ -> failed`),
 		rulesFor(task, failedTask, `(?P<subject>\w+) failed, rebooting in \d+ minutes`, `error running phase \d+ in \w+ sequence`), rulesOf(TaskMessage, taskCauses),
 		rulesOf(MemoryMessage, talosOOMCauses), rulesOf(TimeMessage, timeCauses), rulesOf(DiscoveryMessage, discoveryCauses),

@@ -13,7 +13,10 @@ var anyRules = sync.OnceValue(func() *ruleSet {
 		talosRules().rules, kernelRules().rules, rulesOf(ClientMessage, clientCauses),
 		rulesOf(ContainerMessage, controlPlaneCauses), rulesOf(ServiceMessage, kubeletCauses), rulesOf(ContainerMessage, addonCauses),
 		rulesOf(ServiceMessage, serviceCauses), rulesOf(ContainerMessage, startCauses), rulesOf(VolumeMessage, provisioningCauses),
-		rulesOf(ControllerMessage, pick(machineCauses, KernelModuleMissing, ModuleRejected, RouteConflict, GatewayUnreachable, LinkSettingRefused, JoinTokenRefused, TrustdUnreachable)),
+		rulesOf(ControllerMessage, pick(machineCauses,
+			TalosBug, KernelModuleMissing, ModuleRejected, DeviceMissing, RouteConflict, GatewayUnreachable, RouteInvalid, AddressRefused, KernelUnsupported,
+			LinkSettingRefused, JoinTokenRefused, TrustdUnreachable, SideroLinkFailed, NodeNotRegistered,
+		)),
 		rulesOf(ControllerMessage, pick(controllerCauses, KubeletAuthzUnavailable)),
 	)
 })

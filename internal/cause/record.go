@@ -119,6 +119,7 @@ func (r *Record) cutPrefix() bool {
 		}
 	case r.Node == "" && isNodePrefix(word, rest):
 		r.Node = strings.TrimSuffix(word, ":")
+	case isMaskedNode(word) && startsRecord(rest):
 	default:
 		return r.cutKernelClock(text)
 	}
@@ -175,7 +176,7 @@ func isNodePrefix(word, rest string) bool {
 	if !found || node == "" {
 		return false
 	}
-	if rest = strings.TrimLeft(rest, " "); isName(node) && (isDmesg(rest) || isDate(rest) || isKlog(rest) || strings.HasPrefix(rest, `{"`)) {
+	if isName(node) && startsRecord(rest) {
 		return true
 	}
 	if !strings.ContainsAny(node, ".:") {
@@ -183,6 +184,17 @@ func isNodePrefix(word, rest string) bool {
 	}
 	addr, err := netip.ParseAddr(node)
 	return err == nil && addr.Zone() == ""
+}
+
+// isMaskedNode spots what people put in place of an address, such as <IP> or 10.0.0.X.
+func isMaskedNode(word string) bool {
+	node, found := strings.CutSuffix(word, ":")
+	return found && (strings.ContainsAny(node, "<*.:") || strings.Contains(node, "REDACTED") || strings.Contains(node, "IP"))
+}
+
+func startsRecord(text string) bool {
+	text = strings.TrimLeft(text, " ")
+	return isDmesg(text) || isDate(text) || isKlog(text) || strings.HasPrefix(text, `{"`)
 }
 
 // Fits reports whether text starts with layout, in which 0 is any digit.

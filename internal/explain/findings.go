@@ -59,6 +59,8 @@ const (
 
 func depth(f finding.Finding, t *tally) int {
 	switch {
+	case f.Cause == cause.ImagePullPending:
+		return ofSymptom
 	case !t.hasCause:
 		return withoutCause
 	case f.Cause != finding.Unknown && slices.Contains(check.Symptoms, f.Cause):

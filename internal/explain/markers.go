@@ -121,6 +121,8 @@ var markers = []struct {
 	{"currently unable to handle", noticeTopic},
 	{"stale groupversion", noticeTopic},
 	{"failed to list *", noticeTopic},
+	{"containererror: ", noticeTopic},
+	{"found high clock drift", noticeTopic},
 
 	{`"involvedobject":`, eventsTopic},
 	{`"regarding":`, eventsTopic},

@@ -58,7 +58,18 @@ func (p *parser) notice(r cause.Record) bool {
 		p.programLine(r)
 		return true
 	}
+	// The kubelet's table leaves out what it says of pods.
+	if line, found := cause.PodSyncError([]byte(r.Text)); found && line.Cause != finding.Other {
+		namespace, pod, _ := strings.Cut(line.Subject, "/")
+		c := componentOfPod(pod)
+		c.namespace, line.Family, line.Subject, line.Weight = namespace, cause.ContainerMessage, "", cause.Recognised
+		p.reportLine(r, line, c)
+		return true
+	}
 	s, found := nodeTrouble(r.Text)
+	if strings.Contains(r.Text, "found high clock drift") {
+		s, found = sighting{problem: hostnet.ClockDrifting.ID, cause: "clock_offset", subject: "time", transient: true}, true
+	}
 	if match := backOff.FindStringSubmatch(r.Message()); match != nil {
 		c := componentOfPod(match[2])
 		if c.problem == nil {

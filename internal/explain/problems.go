@@ -66,7 +66,7 @@ func isMemberID(word string) bool {
 func sightingOf(line cause.Line, c component) sighting {
 	s := placed(line, c)
 	s.cause, s.text = line.Cause, line.Message
-	s.isSymptom = line.Cause == finding.Other
+	s.isSymptom = line.Cause == finding.Other || line.Cause == cause.InstallerFailed
 	if !has(collector.Catalogue.Find(s.problem), s.cause) {
 		s.cause = finding.Unknown // the problem says it all
 	}
@@ -114,7 +114,7 @@ var familyHomes = map[cause.Family]home{
 	cause.TimeMessage:         {hostnet.NTPFailing, "time"},
 	cause.DiscoveryMessage:    {hostnet.DiscoveryFailing, "discovery"},
 	cause.TaskMessage:         {node.MachineStuck, ""},
-	cause.NetworkMessage:      {pasted.NetworkSetupFailing, ""},
+	cause.NetworkMessage:      {hostnet.NetworkSetupFailing, ""},
 	cause.ImageMessage:        {pasted.ImagePullFailing, ""},
 	cause.ContainerMessage:    {pasted.ProgramFailing, ""},
 	cause.ContainerOOMMessage: {pasted.ContainerAtLimit, ""},

@@ -50,6 +50,9 @@ func TestReportedMessages(t *testing.T) {
 		if row.Cause == "other" && strings.Contains(row.Text, "key was rejected by service") {
 			row.Cause = string(cause.ModuleRejected) // its label is older than this cause
 		}
+		if row.Kind == "controller" && row.Cause == "other" && strings.Contains(row.Text, "signed by unknown authority") {
+			row.Cause = string(cause.CAMismatch) // likewise
+		}
 		findings := explain(t, row.Text)
 		var want []finding.Finding
 		if row.Kind != "benign" {

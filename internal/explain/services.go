@@ -140,6 +140,9 @@ func (s *services) sighting(key serviceKey) (sighting, bool) {
 	if _, isPulling := s.unwell[serviceKey{key.node, "kubelet"}]; key.id == "etcd" && state.state == "Preparing" && !state.hasExited && !isPulling {
 		reason = cause.Line{Family: cause.EtcdMessage, Cause: cause.NotBootstrapped, Weight: cause.Transient}
 	}
+	if key.id == "kubelet" && state.state == "Preparing" && !state.hasExited && isStuck {
+		reason = cause.Line{Family: cause.ServiceMessage, Cause: cause.ImagePullPending, Weight: cause.Transient}
+	}
 	found := c.sighting()
 	switch {
 	case reason.Weight != 0:
@@ -162,6 +165,8 @@ func (s *services) sighting(key serviceKey) (sighting, bool) {
 	default:
 		found.transient = true
 	}
+	// The error of that pull, if the text has it, says more.
+	found.isSymptom = found.isSymptom || found.cause == cause.ImagePullPending
 	found.address, found.text = key.node, strings.TrimSpace(key.id+" is "+state.state+": "+state.event)
 	if found.cause == cause.ServiceNotRunning && state.state == "Preparing" {
 		found.note = "Talos pulls the image of a service in this state. If that fails, only talosctl logs machined says why."

@@ -77,6 +77,8 @@ const (
 	sampledSightings = 32
 	// clusterStart is how long a new node may wait for its control plane.
 	clusterStart = 10 * time.Minute
+	// lastingTimeouts are more than a start excuses.
+	lastingTimeouts = 3
 )
 
 // A tally is what is kept of all the sightings behind one finding.
@@ -87,7 +89,8 @@ type tally struct {
 	serious     bool
 	hasCause    bool
 	// isOdd is set by a transient failure, which only a start would excuse.
-	isOdd bool
+	isOdd    bool
+	timeouts int
 	// run is how long a transient failure has gone on.
 	run         []cause.Line
 	harmless    string
@@ -141,6 +144,11 @@ func (t *tally) add(s sighting) {
 		run := t.run[0]
 		t.serious = run.Lasting() && (s.harmless == "" || run.Time.Sub(run.First) >= clusterStart)
 		t.isOdd = t.isOdd || s.harmless == ""
+		// A network that is not set up yet fails at once. One that drops packets times out.
+		if s.harmless == "" && strings.Contains(s.text, "i/o timeout") {
+			t.timeouts++
+			t.serious = t.serious || t.timeouts >= lastingTimeouts
+		}
 	}
 	t.serious = t.serious || (s.harmless == "" && !s.transient)
 	t.harmless = cmp.Or(t.harmless, s.harmless)

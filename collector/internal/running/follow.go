@@ -99,6 +99,10 @@ func FollowService(c *state.Cluster, r *check.Result, n *state.Node, id string, 
 		if line, found := cause.HoldsUp(kept, id, service.EventAt); found {
 			return run.because("machined", line, true)
 		}
+		// The kubelet has nothing else to prepare that takes time.
+		if id == state.KubeletService && hasLasted(c, service.EventAt) {
+			told.Cause = cause.ImagePullPending
+		}
 	case service.State == state.ServiceRunning || service.Restarting(c.Now) || service.State == "Failed" && service.LastEvent == service.LastExit:
 		// In any other state the log is that of an earlier run, which was told to stop.
 		line, found := verdictOn(c, r, n, id, exited, run.Since)
