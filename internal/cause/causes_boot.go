@@ -41,7 +41,7 @@ var provisioningCauses = []finding.CauseEntry{
 		Steps: steps(showDisks,
 			say("Lower minSize, or select another disk. To make room on the system disk, give EPHEMERAL a maxSize and reset that partition."),
 		),
-		Patterns: []string{` [1-9]\d* have not enough space`, `not enough space on disk`, `no allocatable range found`, `requested partition size \d+, available is`},
+		Patterns: []string{` [1-9]\d* have not enough space`, `not enough space on disk`, `no allocatable range found`, `requested partition size \d+, available is`, `filesystem must be larger than`},
 	},
 	{
 		Cause:    DiskNotEmpty,
@@ -78,7 +78,7 @@ var unmountBusy = finding.CauseEntry{
 	Cause:     UnmountBusy,
 	Meaning:   "A volume cannot be unmounted: a process, or a mount of network storage, still holds it.",
 	Steps:     append(readKernelLog("unmount|ceph|nfs|drbd"), say("Drain the node before you try again. If it hangs now, power-cycle it.")),
-	Patterns:  []string{`error unmounting.*(busy|timeout|deadline)`, `failed to unmount.*resource busy`, `mapped device is still in use`},
+	Patterns:  []string{`error unmounting.*(busy|timeout|deadline)`, `failed to unmount.*resource busy`, `mapped device is still in use`, `system disk in use: `},
 	Transient: []string{`unmounting \S+ is taking longer than expected`},
 }
 
@@ -94,6 +94,7 @@ var volumeCauses = slices.Concat(provisioningCauses, []finding.CauseEntry{
 	withPatterns(filesystemCauses[0], `structure needs cleaning`, `error repairing`, `xfs_repair`),
 	withPatterns(ioError, `input/output error`),
 	unmountBusy,
+	partitioningFailed,
 	mountFailed,
 	{
 		Cause:   finding.Other,
@@ -112,12 +113,7 @@ var taskCauses = []finding.CauseEntry{
 		),
 		Patterns: []string{`specified install disk does not exist`, `no disks matched the expression`, `(failed to open blockdevice|install.* lstat) /dev/\S+ .*no such file`, `no disk found matching provided`},
 	},
-	{
-		Cause:    PartitioningFailed,
-		Meaning:  "The kernel refuses the new partitions of the disk, most often because it still holds old ones, or LVM or RAID on them.",
-		Steps:    steps(showDisks, say("If nothing on it is needed, wipe the whole disk, reboot, and install again. Do not boot the installer from that same disk.")),
-		Patterns: []string{`failed to (write gpt|add partition \d|sync kernel partitions|inform kernel)`},
-	},
+	partitioningFailed,
 	{
 		Cause:    KernelArgMissing,
 		Meaning:  "The machine was booted without a kernel argument that Talos requires.",
@@ -220,4 +216,11 @@ var mountFailed = finding.CauseEntry{
 	Meaning:  "The kernel refuses to mount the volume. Its log says why.",
 	Steps:    readKernelLog("xfs|ext4|i/o error"),
 	Patterns: []string{`error mounting`, `failed to mount`},
+}
+
+var partitioningFailed = finding.CauseEntry{
+	Cause:    PartitioningFailed,
+	Meaning:  "The kernel refuses the new partitions of the disk, most often because it still holds old ones, or LVM or RAID on them.",
+	Steps:    steps(showDisks, say("If nothing on it is needed, wipe the whole disk, reboot, and install again. Do not boot the installer from that same disk.")),
+	Patterns: []string{`failed to (write gpt|add partition \d|sync kernel partitions|inform kernel)`, `mkfs\S* cannot open /dev/\S+ device or resource busy`},
 }

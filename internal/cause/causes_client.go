@@ -35,6 +35,7 @@ const (
 	KubeletMountMissing      finding.Cause = "kubelet_mount_missing"
 	PreflightFailed          finding.Cause = "preflight_failed"
 	ExtensionMissing         finding.Cause = "extension_missing"
+	NotInstalled             finding.Cause = "not_installed"
 	DiskInUse                finding.Cause = "disk_in_use"
 	ProxyInTheWay            finding.Cause = "proxy_refused"
 	ResourceUnknown          finding.Cause = "resource_unknown"
@@ -58,6 +59,12 @@ var clientCauses = []finding.CauseEntry{
 		Meaning:  "The machine is in maintenance mode: it has no configuration yet, or has booted from the install media again.",
 		Steps:    steps(say("Give it a configuration with talosctl apply-config --insecure, and wait until it has installed Talos and rebooted.")),
 		Patterns: []string{`not implemented in maintenance mode`, `unimplemented desc = method \w+ not implemented`},
+	},
+	{
+		Cause:    NotInstalled,
+		Meaning:  "The call needs Talos on a disk, and this node runs from the install media or in a container.",
+		Steps:    steps(say("Install it by applying a configuration that names a disk. Replace a container with one of the new version.")),
+		Patterns: []string{`desc = (talos|machine) is not installed`, `desc = system disk not found`, `desc = \w+ is not supported in container mode`},
 	},
 	{
 		Cause:    AlreadyConfigured,

@@ -23,6 +23,7 @@ const (
 	CephUnreachable     finding.Cause = "ceph_unreachable"
 	NFSUnreachable      finding.Cause = "nfs_unreachable"
 	ISCSIConnectionLost finding.Cause = "iscsi_connection_lost"
+	DRBDSplitBrain      finding.Cause = "drbd_split_brain"
 	HungTask            finding.Cause = "hung_task"
 	NICHang             finding.Cause = "nic_hang"
 	BondNoPartner       finding.Cause = "bond_no_partner"
@@ -210,6 +211,12 @@ var storageCauses = []finding.CauseEntry{
 		Steps:     append(readKernelLog("iscsi|connection[0-9]|session"), say("Bring back the target, then restart the pods whose volumes have turned read-only.")),
 		Patterns:  []string{`session recovery timed out after`},
 		Transient: []string{`connection\d+:\d+: (ping timeout|detected conn error)`},
+	},
+	{
+		Cause:    DRBDSplitBrain,
+		Meaning:  "Two replicas of a DRBD volume were written apart, and no longer connect.",
+		Steps:    append(readKernelLog("drbd"), say("Decide which replica has the data to keep, and have the other discard its changes.")),
+		Patterns: []string{`split-brain detected but unresolved`},
 	},
 	{
 		Cause:    HungTask,

@@ -68,7 +68,7 @@ var (
 		Patterns: []string{
 			`unknown (shorthand )?flag: ("\w" in )?` + flagName, `flag provided but not defined: ` + flagName, `flag needs an argument: ` + flagName, `bad flag syntax`,
 			`invalid (argument|(boolean )?value) ".*" for (flag )?"?(-\w, )?` + flagName, `unrecognized feature gate`, `cannot set feature gate`, `feature is locked to`,
-			`error verifying flags`, `failed to (parse|validate) kubelet flag`, `does not take any arguments`, `extra arg "(?P<subject>[\w.-]+)" is not allowed`,
+			`error verifying flags`, `failed to (parse|validate) kubelet flag`, `does not take any arguments`, `unknown cloud provider "`, `extra arg "(?P<subject>[\w.-]+)" is not allowed`,
 		},
 		Transient: []string{`(^ error|command failed|failed to run kubelet): \[?(invalid (value (for )?)?)?` + flagName + ` `},
 	}

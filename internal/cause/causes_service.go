@@ -30,6 +30,8 @@ const (
 	TimeSyncPending         finding.Cause = "time_not_synced"
 	NetworkPending          finding.Cause = "network_not_ready"
 	VolumePending           finding.Cause = "volume_not_mounted"
+	OverlayUnsupported      finding.Cause = "overlay_unsupported"
+	LoginRefused            finding.Cause = "login_refused"
 	ImagePullPending        finding.Cause = "image_pull_pending"
 )
 
@@ -162,6 +164,7 @@ var serviceCauses = []finding.CauseEntry{
 		Steps:   steps(say("Drain {node} and reset its EPHEMERAL partition. On a control plane, see first that etcd has quorum without it.")),
 		Patterns: []string{
 			`failed to recover state: `, `(meta|metadata)\.db.*(invalid database|checksum error)`, `metadata\.v1\.bolt.*invalid database`,
+			`initial containers from runtime: no podsandbox found`, `failed to create container: .*snapshot "\S+": already exists`,
 			`(failed to create (containerd )?container|error unpacking image).*(content digest \S+ not found|snapshot \S* ?does not exist|failed to stat parent|missing parent)`,
 		},
 	},
@@ -170,6 +173,18 @@ var serviceCauses = []finding.CauseEntry{
 		Meaning:  "A path that is to be mounted into its container does not exist on the node, or cannot be made.",
 		Steps:    steps(say("Correct the source of the mount in the evidence. On Talos, the kubelet has machine.kubelet.extraMounts, and only paths under /var can be made.")),
 		Patterns: []string{`error mounting "\S+" to rootfs.*(no such file|not a directory)`, `failed to create runner: mkdir \S+ not a directory`, `hostpath type check failed`, `but it is not a shared (or slave )?mount`},
+	},
+	{
+		Cause:    OverlayUnsupported,
+		Meaning:  "containerd cannot mount an overlay on the filesystem under /var, as when the node is itself a container on an overlay.",
+		Steps:    steps(say("Give /var a volume with XFS or ext4.")),
+		Patterns: []string{`failed to mount rootfs component.*: invalid argument`, `failed to mount \S*containerd-mount\d+: invalid argument`},
+	},
+	{
+		Cause:    LoginRefused,
+		Meaning:  "The extension cannot log in to its service: its key is wrong, used up or expired, or the node does not reach the service.",
+		Steps:    steps(say("Put a new key in its ExtensionServiceConfig, and apply the machine configuration.")),
+		Patterns: []string{`failed to auth tailscale`, `provided tunnel token is not valid`, `login on ups \S+ failed`},
 	},
 	{
 		Cause:   ISCSIRecordInvalid,

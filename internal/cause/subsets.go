@@ -14,7 +14,7 @@ var (
 	OfAddons     = without(ofAnyAddon, BPFLoadFailed, PodCIDRMismatch, InterfaceNotFound, BGPPeerDown, CRDsMissing)
 	ofAnyAddon   = without(namesOf(addonCauses, startCauses, hostCauses, apiClientCauses, fileCauses, imageCauses), LeaderElectionLost)
 	// OfEtcd is EtcdMessage without what only other services wait for.
-	OfEtcd = without(namesOf(Causes[EtcdMessage]), ISCSIRecordInvalid, DeviceMissing, ExtensionConfigMissing, TrustdUnreachable, ImagePullPending)
+	OfEtcd = without(namesOf(Causes[EtcdMessage]), ISCSIRecordInvalid, DeviceMissing, ExtensionConfigMissing, TrustdUnreachable, ImagePullPending, LoginRefused)
 	// OfRunningKubelet is the part of ServiceMessage that does not end the kubelet.
 	OfRunningKubelet = []finding.Cause{
 		NodeLabelRefused, BootstrapTokenRefused, NodeIPMissing, NodeNameRefused, RuntimeDown, EtcdNoSpace, KubeletUnauthorized, TooManyOpenFiles,

@@ -59,7 +59,7 @@ const (
 
 func depth(f finding.Finding, t *tally) int {
 	switch {
-	case f.Cause == cause.ImagePullPending:
+	case f.Cause == cause.ImagePullPending, f.Cause == cause.KernelPanic:
 		return ofSymptom
 	case !t.hasCause:
 		return withoutCause

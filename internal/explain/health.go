@@ -2,11 +2,13 @@ package explain
 
 import (
 	"maps"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/etcd"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/hostnet"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/network"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/node"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/pasted"
@@ -40,6 +42,8 @@ type health struct {
 	failing map[string]string
 	// discovered is the line that lists the nodes which it knows of.
 	discovered string
+	// watched is the last line on each node that talosctl waits for.
+	watched map[string]string
 }
 
 func (p *parser) healthCheck(line string) bool {
@@ -94,6 +98,8 @@ func (p *parser) reportHealth() {
 			s.harmless, s.transient = "", false
 		case p.health.knowsTooFewNodes(reason):
 			s = sighting{problem: pasted.CommandFailing.ID, cause: cause.DiscoveryIncomplete, note: p.health.discovered}
+		case memberElsewhere(reason) != "":
+			s = sighting{problem: hostnet.EtcdAddressWrong.ID, cause: "etcd_on_other_network", subject: memberElsewhere(reason)}
 		case strings.Contains(reason, "expected number of pods for "):
 			s.problem, s.cause, s.namespace = staticpod.MirrorPodMissing.ID, finding.Unknown, "kube-system"
 			fallthrough
@@ -115,6 +121,24 @@ func (h health) knowsTooFewNodes(reason string) bool {
 	return isUnmatched && h.discovered != "" && strings.Count(h.discovered, `"`) < strings.Count(members, `"`)
 }
 
+// memberElsewhere returns a member's public address, where the nodes have only private ones.
+func memberElsewhere(reason string) string {
+	members, nodes, found := strings.Cut(reason, " are not subset of ")
+	if !found || publicAddress(nodes) != "" {
+		return ""
+	}
+	return publicAddress(members)
+}
+
+func publicAddress(list string) string {
+	for word := range strings.SplitSeq(list, `"`) {
+		if addr, err := netip.ParseAddr(word); err == nil && addr.Zone() == "" && !addr.IsPrivate() {
+			return word
+		}
+	}
+	return ""
+}
+
 func diagnostic(text string) sighting {
 	s := sighting{problem: node.DiagnosticRaised.ID, cause: finding.Other}
 	switch {
@@ -133,14 +157,26 @@ func (p *parser) watchedNode(line string, cells []string) bool {
 	if !strings.Contains(line, "unmetCond: ") {
 		return false
 	}
-	for _, match := range unmetConditions.FindAllStringSubmatch(line, maxNames) {
-		s := unmetCondition(match[1], cause.Unquote(match[2]))
-		if cells[0] == "*" {
-			s.address = addressOrNone(strings.TrimSuffix(cells[1], ":"))
-		}
-		p.show(s, cells)
+	var address string
+	if cells[0] == "*" {
+		address = addressOrNone(strings.TrimSuffix(cells[1], ":"))
+	}
+	if _, known := p.health.watched[address]; known || len(p.health.watched) < MaxFindings {
+		p.health.watched[strings.Clone(address)] = strings.Clone(line)
 	}
 	return true
+}
+
+// reportWatched goes by the last line, since every boot passes through unmet conditions.
+func (p *parser) reportWatched() {
+	for _, address := range slices.Sorted(maps.Keys(p.health.watched)) {
+		line := p.health.watched[address]
+		for _, match := range unmetConditions.FindAllStringSubmatch(line, maxNames) {
+			s := unmetCondition(match[1], cause.Unquote(match[2]))
+			s.address = address
+			p.show(s, strings.Fields(line))
+		}
+	}
 }
 
 func unmetCondition(name, reason string) sighting {

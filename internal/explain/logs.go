@@ -59,7 +59,7 @@ func (p *parser) record(r cause.Record) {
 		}
 	case r.IsPlain() && (p.serviceEvent(r) || p.output(r)):
 		p.recognised++
-	case isTeardown(r.Text), r.IsPlain() && isRemark(r.Text):
+	case isTeardown(r.Text), r.IsPlain() && (isRemark(r.Text) || p.controllerFields(r)):
 	default:
 		p.programLine(r)
 	}
@@ -77,7 +77,7 @@ func (p *parser) noticeBoot(r cause.Record) {
 
 // isRemark tells a person's words about an error from the error.
 func isRemark(text string) bool {
-	return strings.HasSuffix(text, "?") && !strings.Contains(text, "right host or port") || strings.HasPrefix(text, "I ") || strings.HasPrefix(text, "I'") ||
+	return strings.HasSuffix(text, "?") && !containsAny(text, "right host or port", "rpc error") || strings.HasPrefix(text, "I ") || strings.HasPrefix(text, "I'") ||
 		(strings.Contains(text, " I ") && !strings.Contains(text, ": "))
 }
 

@@ -104,7 +104,7 @@ func (p *parser) machineNotice(r cause.Record) bool {
 		s = sighting{problem: hostnet.NodeIPWrong.ID, cause: finding.Unknown, subject: "kubelet", text: r.Message()}
 		s.harmless = "The node has several addresses, and Talos took the first for the kubelet. That matters only if it is the wrong one."
 	case strings.Contains(text, " is less than recommended"):
-		s = sighting{problem: node.NodeUndersized.ID, cause: finding.Unknown, subject: "disk", text: text}
+		s = sighting{problem: node.NodeUndersized.ID, cause: finding.Unknown, subject: "disk", text: text, transient: true}
 		if strings.Contains(text, "memory size") {
 			s.subject = "memory"
 		}

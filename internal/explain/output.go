@@ -140,6 +140,13 @@ func (p *parser) nodeRow(line string, cells []string) bool {
 		p.show(s, cells)
 	case cells[0] == "Ready" && strings.Contains(line, "Kubelet stopped posting"):
 		p.show(sighting{origin: origin{node: p.described.name}, problem: node.NodeNotReady.ID, cause: "kubelet_silent", subject: "kubelet"}, cells)
+	case cells[0] == "Ready" && strings.Contains(line, "KubeletNotReady"):
+		why, _ := cause.KubeletLog.Read(strings.TrimSpace(line))
+		s := sighting{origin: origin{node: p.described.name}, problem: node.NodeNotReady.ID, subject: "kubelet", isSymptom: true}
+		if why.Cause != finding.Other && has(node.NodeNotReady, why.Cause) {
+			s.cause, s.isSymptom = why.Cause, false
+		}
+		p.show(s, cells)
 	case cells[1] == "True" && pressures[cells[0]].cause != "":
 		p.show(pressure(cells[0], p.described.name), cells)
 	case cells[len(cells)-1] == "Pending" && strings.Contains(line, "kubernetes.io/kubelet-serving"):

@@ -54,7 +54,7 @@ type gathered struct {
 func newParser(name string, all *gathered, report func(sighting)) *parser {
 	return &parser{
 		report: report, gathered: all, about: componentNamed(name), matches: matches{}, members: map[string]string{},
-		services: services{unwell: map[serviceKey]*serviceState{}}, health: health{failing: map[string]string{}},
+		services: services{unwell: map[serviceKey]*serviceState{}}, health: health{failing: map[string]string{}, watched: map[string]string{}},
 	}
 }
 
@@ -63,6 +63,7 @@ func (p *parser) end() {
 	p.endObject()
 	p.endList()
 	p.reportHealth()
+	p.reportWatched()
 	p.reportServices()
 }
 
