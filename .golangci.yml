@@ -50,14 +50,20 @@ linters:
           files: ["**/{internal/redact,internal/metric,internal/textfile,internal/finding,internal/cause,internal/config,internal/admission,internal/state,internal/check,internal/source,collector,internal/alerting,internal/explain,internal/report}/**", "!$test"]
           deny:
             - {pkg: github.com/taloshealthexporter/talos-health-exporter/internal/monitor, desc: imports run one way}
+            - {pkg: github.com/taloshealthexporter/talos-health-exporter/internal/notify, desc: imports run one way}
         below-server:
-          files: ["**/{internal/redact,internal/metric,internal/textfile,internal/finding,internal/cause,internal/config,internal/admission,internal/state,internal/check,internal/source,collector,internal/alerting,internal/explain,internal/report,internal/monitor}/**", "!$test"]
+          files: ["**/{internal/redact,internal/metric,internal/textfile,internal/finding,internal/cause,internal/config,internal/admission,internal/state,internal/check,internal/source,collector,internal/alerting,internal/explain,internal/report,internal/monitor,internal/notify}/**", "!$test"]
           deny:
             - {pkg: github.com/taloshealthexporter/talos-health-exporter/internal/server, desc: imports run one way}
         sources-do-not-judge:
           files: ["**/internal/source/**", "!$test"]
           deny:
             - {pkg: github.com/taloshealthexporter/talos-health-exporter/internal/check, desc: a source only fills the state}
+        notify-only-tells:
+          files: ["**/internal/notify/**", "!$test"]
+          deny:
+            - {pkg: github.com/taloshealthexporter/talos-health-exporter/internal/source, desc: it sends what alerting has decided}
+            - {pkg: github.com/taloshealthexporter/talos-health-exporter/internal/state, desc: it sends what alerting has decided}
         no-io:
           files: ["**/{collector,internal/finding,internal/cause,internal/admission,internal/state,internal/check,internal/alerting,internal/explain,internal/report}/**", "!$test"]
           deny:

@@ -73,6 +73,7 @@ test-admission: lab-programs ## Hold 10,000 predictions to the real API server
 
 test-waits: build lab-programs ## Time pages and blindness with the shipped waits and intervals
 	$(LAB_TEST) -v ./alerting -run 'TestIncidents|TestOutages' -real-waits
+	$(LAB_TEST) -v ./notify -real-waits
 	$(LAB_TEST) -v ./faults -run Default -default-intervals
 
 FUZZ_TIME ?= 30s

@@ -79,8 +79,14 @@ func usedLabels(rules alerts.File) []string {
 // upgrade instead of the new pod. Ranges are left to the exporter.
 func schemaOf(t reflect.Type) schema {
 	switch {
-	case t == reflect.TypeFor[time.Duration](), t == reflect.TypeFor[config.End](), t.Kind() == reflect.String:
+	case t == reflect.TypeFor[time.Duration](), t == reflect.TypeFor[config.Duration](), t == reflect.TypeFor[config.End](), t.Kind() == reflect.String:
 		return schema{"type": "string"}
+	case t == reflect.TypeFor[config.HTTP]():
+		return schema{"type": "object"}
+	case t.Kind() == reflect.Pointer:
+		return schemaOf(t.Elem())
+	case t.Kind() == reflect.Map:
+		return schema{"type": "object", "additionalProperties": schemaOf(t.Elem())}
 	case t.Kind() == reflect.Slice:
 		return schema{"type": "array", "items": schemaOf(t.Elem())}
 	case t.Kind() == reflect.Struct:

@@ -53,6 +53,7 @@ properties:
     propertyNames: {$ref: '#/definitions/collectorName'}
     additionalProperties: *switch
   config: {$ref: '#/definitions/config'}
+  notify: {properties: {existingSecret: *text}}
   web:
     required: [port]
     properties:

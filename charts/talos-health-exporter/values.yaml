@@ -43,6 +43,12 @@ collectors: {}
 # The exporter's configuration file, as in docs/configuration.md. A change restarts the pod.
 config: {}
 
+# For config.notify, as in docs/notify.md.
+notify:
+  # A Secret with the receivers' URLs, and any certificates or passwords. Each key is a file in
+  # /etc/notify, to name as url_file. The pod starts without the Secret, and reads it at each send.
+  existingSecret: ""
+
 web:
   port: 10650
   # Who may see the status page and the findings API, which quote logs: loopback, all or off.
@@ -69,7 +75,7 @@ serviceMonitor:
   labels: {}
   interval: 15s
   scrapeTimeout: 10s
-  # If set, every scraped series gets it as its clusterLabel.
+  # If set, every scraped series gets it as its clusterLabel, and the exporter as --cluster.name.
   clusterName: ""
   # These three must match the web configuration.
   scheme: http

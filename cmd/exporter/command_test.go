@@ -5,9 +5,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -182,6 +184,27 @@ func TestExitCodes(t *testing.T) {
 		if code != test.code || !strings.Contains(stdout, test.stdout) || strings.Contains(stdout, "\x1b") || stderr != "" {
 			t.Errorf("%+v: exit code %d\nstdout: %s\nstderr: %s", test, code, stdout, stderr)
 		}
+	}
+}
+
+func TestNotifyTestReportsEachReceiver(t *testing.T) {
+	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); r.URL.Path != "/right" || !bytes.Contains(body, []byte("attic")) {
+			http.Error(w, "no_service", http.StatusNotFound)
+		}
+	}))
+	defer receiver.Close()
+	file := filepath.Join(t.TempDir(), "notify.yaml")
+	text := fmt.Sprintf("notify: {receivers: [{type: webhook, url: '%s/right'}, {type: slack, url: '%[1]s/wrong'}]}", receiver.URL)
+	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	h := newHome(t)
+	if code, stdout, stderr := h.run("notify-test --cluster.name=attic --config.file=" + file); code != 1 || stdout != "webhook: sent\nslack: FAILED: it answered 404 Not Found: no_service\n" {
+		t.Errorf("exit code %d\nstdout: %s\nstderr: %s", code, stdout, stderr)
+	}
+	if code, _, stderr := h.run("notify-test"); code != 2 || !strings.Contains(stderr, "notify.receivers") {
+		t.Errorf("with no receiver: exit code %d: %s", code, stderr)
 	}
 }
 

@@ -26,6 +26,8 @@ const (
 	checkCommand   = "check"
 	explainCommand = "explain"
 
+	notifyTestCommand = "notify-test"
+
 	defaultCheckTimeout = 12 * time.Second
 	// Someone is waiting for check --wait, so it polls faster than serve does.
 	waitInterval     = 5 * time.Second
@@ -45,6 +47,7 @@ type flags struct {
 	collectors  map[string]*bool
 	configFile  string
 	configCheck bool
+	speed       int
 
 	output, failOn     string
 	wait, checkTimeout time.Duration
@@ -67,16 +70,18 @@ func newApplication(f *flags) *kingpin.Application {
 	app.Command(checkCommand, "Look once, and print every finding. Exits 1 on a finding, else 2 if anything went unchecked.")
 	app.Command(explainCommand, "Print the findings in a support bundle, a cluster dump, or saved logs and events, with no cluster. Exits 1 on a finding, 2 on unreadable input.").
 		Arg("file", "Files, archives or folders to read; - is standard input.").Required().StringsVar(&f.files)
+	app.Command(notifyTestCommand, "Send a test message to each receiver in --config.file. Exits 1 if any fails.")
 
 	f.addKubeFlags(app)
 	f.addTalosFlags(app)
 	f.addReportFlags(app)
 
 	app.Flag("cluster.name", "The cluster's name, in reports and notifications. Otherwise Talos's name for it, or that of the context.").PlaceHolder("NAME").StringVar(&f.monitor.ClusterName)
-	app.Flag("config.file", "YAML file of further expected objects, things to ignore, and thresholds.").PlaceHolder("FILE").StringVar(&f.configFile)
+	app.Flag("config.file", "YAML file of further expected objects, things to ignore, thresholds, and whom to notify.").PlaceHolder("FILE").StringVar(&f.configFile)
 	app.Flag("config.check", "Validate --config.file and --web.config.file, and exit.").BoolVar(&f.configCheck)
 	durationFlag(app, &f.monitor.Interval, monitor.DefaultInterval, "monitor.interval", "How often the cluster is judged between scrapes, to fetch the causes of new faults.")
 	countFlag(app, &f.monitor.MaxFindings, monitor.DefaultMaxFindings, "monitor.max-findings", "Most series of talos_health_finding. The worst are kept.")
+	app.Flag("debug.speed", "For tests: divides the waits of alerts and notifications.").Hidden().IntVar(&f.speed)
 
 	f.web = kingpinflag.AddFlags(app, ":10650")
 	choiceFlag(app, &f.webFindings, "web.findings", "Who may see the status page and the findings API.", string(server.Loopback), string(server.Everyone), string(server.Nobody))

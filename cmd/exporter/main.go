@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/common/version"
 	"github.com/prometheus/exporter-toolkit/web"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/notify"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/server"
 )
@@ -64,6 +65,9 @@ func run(args []string) (exitCode, error) {
 	if f.command == checkCommand {
 		return checkCluster(ctx, f, logger)
 	}
+	if f.command == notifyTestCommand {
+		return testReceivers(ctx, f)
+	}
 	return exitOK, serve(ctx, f, logger)
 }
 
@@ -99,7 +103,9 @@ func serve(ctx context.Context, f *flags, logger *slog.Logger) error {
 	firstLook, giveUp := context.WithTimeout(watching, firstLookTimeout)
 	defer giveUp()
 	go m.Settled(firstLook)
-	return server.Run(ctx, server.Options{Monitor: m, Findings: server.Audience(f.webFindings), Timeout: f.webTimeout, Logger: logger}, f.web)
+	n := notify.New(notify.Options{Current: m.Current, Config: m.Config().Notify, Speed: f.speed, Logger: logger})
+	go n.Run(watching)
+	return server.Run(ctx, server.Options{Monitor: m, Notifier: n, Findings: server.Audience(f.webFindings), Timeout: f.webTimeout, Logger: logger}, f.web)
 }
 
 func checkWebConfig(f *flags) error {

@@ -36,7 +36,7 @@ func enabledChecks(f *flags) []*check.Check {
 			enabled = append(enabled, c)
 		}
 	}
-	return collector.Of(enabled...)
+	return shortenWaits(collector.Of(enabled...), f.speed)
 }
 
 // newMonitor reads every file, and dials nothing.

@@ -3,6 +3,8 @@ package alerting
 import (
 	"strings"
 	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
 // Status is what is to be made of one report. It is shared, and must not be changed.
@@ -32,6 +34,8 @@ type Instance struct {
 	Held bool
 	// Since is when it became due, or zero.
 	Since time.Time
+	// Findings are the last that counted for it, as the checks gave them.
+	Findings []*finding.Finding
 	Text
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
 // Version is the file format's version.
@@ -18,6 +20,7 @@ type Config struct {
 	Ignore     Ignore     `yaml:"ignore"`
 	Thresholds Thresholds `yaml:"thresholds"`
 	Silences   Silences   `yaml:"silences"`
+	Notify     Notify     `yaml:"notify"`
 }
 
 // Expect lists further things that must exist.
@@ -86,6 +89,7 @@ type Thresholds struct {
 func Default() *Config {
 	return &Config{
 		Version: Version,
+		Notify:  Notify{When: Unscraped, MinSeverity: finding.Warning, RepeatInterval: Duration(time.Hour)},
 		Thresholds: Thresholds{
 			EtcdSpaceRatio:    0.8,
 			EtcdRaftLag:       1000,

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 
 	"go.yaml.in/yaml/v4"
@@ -25,19 +26,19 @@ func Load(file string, names Names) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("configuration: %w", err)
 	}
-	config, err := parse(text, names)
+	config, err := parse(text, filepath.Dir(file), names)
 	if err != nil {
 		return nil, fmt.Errorf("configuration %s: %w", file, err)
 	}
 	return config, nil
 }
 
-func parse(text []byte, names Names) (*Config, error) {
+func parse(text []byte, dir string, names Names) (*Config, error) {
 	root, err := document(text)
 	if err != nil {
 		return nil, err
 	}
-	file := &index{entries: map[string]entry{}}
+	file := &index{dir: dir, entries: map[string]entry{}}
 	if err := file.add("", nil, root); err != nil {
 		return nil, err
 	}
@@ -59,7 +60,8 @@ var rewordings = []struct {
 }{
 	{regexp.MustCompile(`^field `), "unknown key"},
 	{regexp.MustCompile(` into (\[\].*|config\.Patterns)$`), "want a list"},
-	{regexp.MustCompile(` into (string|config\.NodeRole)$`), "want a single value"},
+	{regexp.MustCompile(` into (string|config\.(NodeRole|Secret)|finding\.Severity)$`), "want a single value"},
+	{regexp.MustCompile(` into bool$`), "want true or false"},
 	{regexp.MustCompile(`^cannot construct `), "want keys with values"},
 }
 

@@ -61,6 +61,7 @@ thresholds:
 func TestEveryKeyHoweverTheFileIsSaved(t *testing.T) {
 	want := &Config{
 		Version: 1,
+		Notify:  Default().Notify,
 		Expect: Expect{
 			RBAC:       []RBACObject{{"ClusterRole", "", "system:backup"}, {"RoleBinding", "ops", "deployer"}},
 			StaticPods: []StaticPod{{"kube-system", "kube-vip", ControlPlanes}, {"edge", "haproxy", Workers}},

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,14 +23,20 @@ type fileError struct {
 }
 
 func (e *fileError) Error() string {
-	return redact.Text(fmt.Sprintf("line %d: %s", e.line, strings.TrimPrefix(e.key+": "+e.reason, ": ")))
+	text := fmt.Sprintf("line %d: %s", e.line, strings.TrimPrefix(e.key+": "+e.reason, ": "))
+	return redact.Text(anyURL.ReplaceAllString(text, "[URL]"))
 }
+
+// anyURL finds a receiver's secret, wherever a slip has put it.
+var anyURL = regexp.MustCompile(`\w+://\S*[^\s":]`)
 
 // An index says where each value is in the file, by a key such as expect.leases[0].name.
 type index struct {
 	entries map[string]entry
 	keys    []string // in the file's order
 	size    int
+	// dir is where the file's relative paths start.
+	dir string
 }
 
 type entry struct {
@@ -55,7 +62,9 @@ func (x *index) add(key string, name, node *yaml.Node) error {
 	x.entries[key], x.keys = e, append(x.keys, key)
 	for i, child := range e.value.Content {
 		// A scalar is its text, whatever its tag, so << merges nothing past the index.
-		if child.Kind == yaml.ScalarNode && !isNull(child) {
+		// Only Prometheus's http_config has switches.
+		isSwitch := child.ShortTag() == "!!bool" && strings.Contains(key, ".http_config")
+		if child.Kind == yaml.ScalarNode && !isNull(child) && !isSwitch {
 			child.Tag = "!!str"
 		}
 		var err error

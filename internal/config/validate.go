@@ -26,6 +26,7 @@ func (c *Config) validate(p place, names Names) error {
 		c.Ignore.validate(p.at("ignore"), names.Checks),
 		c.Thresholds.validate(p.at("thresholds")),
 		each(p.at("silences"), c.Silences, func(s *Silence, p place) error { return s.validate(p, names.Problems) }),
+		c.Notify.validate(p.at("notify")),
 	)
 }
 

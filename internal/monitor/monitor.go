@@ -96,6 +96,9 @@ func (m *Monitor) Run(ctx context.Context) {
 	}
 }
 
+// Config is the configuration that it judges by.
+func (m *Monitor) Config() *config.Config { return m.options.Config }
+
 // Report returns a current judgement. It does no I/O.
 func (m *Monitor) Report() *check.Report {
 	report, _ := m.Current()

@@ -15,6 +15,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/notify"
 )
 
 // Metrics is the page of metrics, by collector.
@@ -26,6 +27,8 @@ func Metrics() string {
 	page.metrics(monitor.Metrics())
 	page.block("## For the alert rules")
 	page.metrics(alerting.NewSeries(collector.Checks).Descs())
+	page.block("## Notifications")
+	page.metrics(notify.Metrics)
 	for _, c := range collector.All {
 		page.block("## " + code(c.Name))
 		page.block(prose(c.Summary) + "." + reads(c))

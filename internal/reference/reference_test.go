@@ -14,6 +14,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/alerting"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/notify"
 )
 
 var update = flag.Bool("update", false, "rewrite the generated pages")
@@ -41,7 +42,7 @@ func TestCompareNoticesDrift(t *testing.T) {
 
 func TestMetricsFollowTheConventions(t *testing.T) {
 	scrapers := []string{"namespace", "pod", "service", "container", "endpoint", "instance", "job", "cluster"}
-	descs := slices.Concat(monitor.Metrics(), alerting.NewSeries(collector.Checks).Descs())
+	descs := slices.Concat(monitor.Metrics(), notify.Metrics, alerting.NewSeries(collector.Checks).Descs())
 	for _, c := range collector.All {
 		descs = append(descs, check.Gauges(collector.Of(c))...)
 	}

@@ -64,10 +64,11 @@ type page struct {
 	Rows                      excerpt[gridRow]
 	Sources                   []source
 	Timeline                  timeline
+	Deliveries                []Delivery
 }
 
 // Page writes the status page.
-func Page(w io.Writer, r *check.Report, version string) error {
+func Page(w io.Writer, r *check.Report, version string, deliveries ...Delivery) error {
 	entries, silenced := incidents(r.Findings)
 	incomplete := Of(r).Incomplete()
 	missed, skipped := groupGaps(r.Unchecked)
@@ -77,6 +78,7 @@ func Page(w io.Writer, r *check.Report, version string) error {
 		Index: firstOf(entries, maxIndexEntries), Entries: firstOf(entries, maxPageEntries), Silenced: firstOf(silenced, maxPageEntries),
 		Missed: firstOf(missed, maxGaps), Skipped: firstOf(skipped, maxGaps),
 		Checks: failingFirst(r.Health), Rows: grid(r), Sources: sources(r), Timeline: timelineOf(r),
+		Deliveries: deliveries,
 	})
 }
 

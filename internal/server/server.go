@@ -39,9 +39,18 @@ type Monitor interface {
 	Report() *check.Report
 }
 
+// Notifier tells someone of alerts while nobody scrapes.
+type Notifier interface {
+	prometheus.Collector
+	Scraped()
+	Healthy() bool
+	Deliveries() []report.Delivery
+}
+
 // Options configure the server.
 type Options struct {
 	Monitor  Monitor
+	Notifier Notifier
 	Findings Audience
 	// Timeout is how long a client has to take a response, also at shutdown.
 	Timeout time.Duration
@@ -52,7 +61,7 @@ type Options struct {
 func Handler(o Options) (http.Handler, error) {
 	registry := prometheus.NewRegistry()
 	for _, c := range []prometheus.Collector{
-		o.Monitor, versioncollector.NewCollector("talos_health"),
+		o.Monitor, o.Notifier, versioncollector.NewCollector("talos_health"),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	} {
 		if err := registry.Register(c); err != nil {
@@ -64,13 +73,19 @@ func Handler(o Options) (http.Handler, error) {
 		ErrorHandling: promhttp.ContinueOnError,
 		Registry:      registry,
 	})
-	page := o.rendered("text/html; charset=utf-8", func(w io.Writer) error { return report.Page(w, o.Monitor.Report(), version.Version) })
+	page := o.rendered("text/html; charset=utf-8", func(w io.Writer) error {
+		return report.Page(w, o.Monitor.Report(), version.Version, o.Notifier.Deliveries()...)
+	})
 	findings := o.rendered("application/json", func(w io.Writer) error { return report.Of(o.Monitor.Report()).JSON(w) })
 	history := o.rendered("application/json", func(w io.Writer) error { return report.HistoryJSON(w, o.Monitor.Report().History) })
 
 	responses := newResponses(responseBudget)
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", responses.share(metrics))
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
+		o.Notifier.Scraped()
+		responses.share(metrics)(w, r)
+	})
+	mux.HandleFunc("GET /-/cluster-healthy", o.clusterHealthy)
 	mux.Handle("GET /{$}", o.Findings.guard(responses.share(page)))
 	mux.Handle("GET /api/v1/findings", o.Findings.guard(responses.share(findings)))
 	mux.Handle("GET /api/v1/history", o.Findings.guard(responses.share(history)))
@@ -94,6 +109,14 @@ func (o Options) rendered(contentType string, render func(io.Writer) error) http
 			// The response is still in a buffer, so its status can change.
 			w.WriteHeader(http.StatusInternalServerError)
 		}
+	}
+}
+
+func (o Options) clusterHealthy(w http.ResponseWriter, r *http.Request) {
+	if o.Notifier.Healthy() {
+		plain("Healthy.\n")(w, r)
+	} else {
+		http.Error(w, "Not healthy.", http.StatusServiceUnavailable)
 	}
 }
 

@@ -22,6 +22,7 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/report"
 )
 
 const testTimeout = time.Minute
@@ -44,8 +45,40 @@ func (blindMonitor) Report() *check.Report {
 	return &check.Report{History: finding.History{Events: []finding.Event{{Summary: "a quoted log line"}}}, Unchecked: []finding.Unchecked{{Collector: "etcd", Reason: "a quoted log line"}}}
 }
 
+type fakeNotifier struct {
+	healthy bool
+	scrapes atomic.Int32
+}
+
+func (*fakeNotifier) Describe(chan<- *prometheus.Desc) {}
+func (*fakeNotifier) Collect(chan<- prometheus.Metric) {}
+func (n *fakeNotifier) Scraped()                       { n.scrapes.Add(1) }
+func (n *fakeNotifier) Healthy() bool                  { return n.healthy }
+
+func (*fakeNotifier) Deliveries() []report.Delivery {
+	return []report.Delivery{{Receiver: "chat", Problem: "it answered 502", Waiting: 2}}
+}
+
+func TestTheNotifiersRoutes(t *testing.T) {
+	o, n := options(Loopback, nil), &fakeNotifier{}
+	o.Notifier = n
+	h := handler(t, o)
+	for healthy, want := range map[bool]int{true: http.StatusOK, false: http.StatusServiceUnavailable} {
+		n.healthy = healthy
+		if got := ask(h, "GET", "/-/cluster-healthy", "192.0.2.1:1", "exporter").Code; got != want {
+			t.Errorf("status %d, want %d", got, want)
+		}
+	}
+	if page := ask(h, "GET", "/", "127.0.0.1:1", "localhost").Body.String(); !strings.Contains(page, "it answered 502") || !strings.Contains(page, "2 waiting") {
+		t.Errorf("the page does not show the failing receiver:\n%s", page)
+	}
+	if ask(h, "GET", "/metrics", "192.0.2.1:1", "exporter"); n.scrapes.Load() != 1 {
+		t.Errorf("%d scrapes were counted, want only that of /metrics", n.scrapes.Load())
+	}
+}
+
 func options(audience Audience, onScrape func()) Options {
-	return Options{Monitor: blindMonitor{onScrape}, Findings: audience, Timeout: testTimeout, Logger: slog.New(slog.DiscardHandler)}
+	return Options{Monitor: blindMonitor{onScrape}, Notifier: &fakeNotifier{}, Findings: audience, Timeout: testTimeout, Logger: slog.New(slog.DiscardHandler)}
 }
 
 func handler(t *testing.T, o Options) http.Handler {

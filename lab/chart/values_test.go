@@ -2,6 +2,7 @@ package chart
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -75,6 +76,7 @@ func TestMistakesAreRefusedByName(t *testing.T) {
 		"serviceMonitor.enabled=true,serviceMonitor.scheme=https":          "web.existingSecret",
 		"serviceAccount.create=false":                                      "serviceAccount.name",
 		"prometheusRule.enabled=true,collectors.node=false":                "collectors.node",
+		"config.notify.heartbeat.url_file=/etc/notify/beat":                "notify.existingSecret",
 		collectorsOff(""): "every collector",
 	} {
 		_, err := try(t, programs.Helm, templateArgs("--set="+values)...)
@@ -82,6 +84,19 @@ func TestMistakesAreRefusedByName(t *testing.T) {
 			t.Errorf("%s was accepted", values)
 		} else if _, said, _ := strings.Cut(err.Error(), "\n"); !strings.Contains(said, want) {
 			t.Errorf("the error does not say %q: %v", want, err)
+		}
+	}
+}
+
+func TestNotifyingNeedsNoClusterDNSAndFollowsItsSecret(t *testing.T) {
+	for _, hostNetwork := range []string{"true", "false"} {
+		pod := deployment(t, render(t, "--values="+filepath.Join(chartDir, "ci", "notify-values.yaml"), "--set=hostNetwork="+hostNetwork)).Spec.Template.Spec
+		if pod.DNSPolicy != corev1.DNSDefault {
+			t.Errorf("hostNetwork=%s: dnsPolicy is %q", hostNetwork, pod.DNSPolicy)
+		}
+		// The kubelet does not renew a file that is mounted by subPath.
+		if !slices.Contains(pod.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "notify", MountPath: "/etc/notify", ReadOnly: true}) {
+			t.Errorf("mounts: %v", pod.Containers[0].VolumeMounts)
 		}
 	}
 }

@@ -11,6 +11,11 @@
 {{- if .Values.config }}
 - --config.file=/etc/talos-health-exporter/config/config.yaml
 {{- end }}
+{{- with .Values.serviceMonitor.clusterName }}
+{{- if not (regexMatch "(^| )--cluster[.]name\\b" (join " " $.Values.extraArgs)) }}
+- {{ print "--cluster.name=" . | quote }}
+{{- end }}
+{{- end }}
 {{- with ternary "https://127.0.0.1:7445" .Values.kubernetes.server .Values.kubernetes.kubePrism }}
 - {{ print "--kube.server=" . | quote }}
 {{- end }}
@@ -73,6 +78,9 @@ httpGet:
 {{- if .Values.web.existingSecret }}
 - {name: web, mountPath: /etc/talos-health-exporter/web, readOnly: true}
 {{- end }}
+{{- if (.Values.notify).existingSecret }}
+- {name: notify, mountPath: /etc/notify, readOnly: true}
+{{- end }}
 {{- range .Values.extraVolumeMounts }}
 - {{ toJson . }}
 {{- end }}
@@ -87,6 +95,9 @@ httpGet:
 {{- end }}
 {{- with .Values.web.existingSecret }}
 - {name: web, secret: {secretName: {{ quote . }}}}
+{{- end }}
+{{- with (.Values.notify).existingSecret }}
+- {name: notify, secret: {secretName: {{ quote . }}, optional: true}}
 {{- end }}
 {{- range .Values.extraVolumes }}
 - {{ toJson . }}

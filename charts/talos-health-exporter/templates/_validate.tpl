@@ -24,6 +24,10 @@
 {{- fail "the rules count and mute nodes by the node collector: leave collectors.node on, or prometheusRule.enabled off" -}}
 {{- end -}}
 
+{{- if and (contains "/etc/notify/" (toJson (.Values.config).notify)) (not (.Values.notify).existingSecret) (not .Values.extraVolumeMounts) -}}
+{{- fail "config.notify names a file in /etc/notify, and nothing is mounted there: set notify.existingSecret" -}}
+{{- end -}}
+
 {{- $monitor := .Values.serviceMonitor -}}
 {{- if and $monitor.enabled (eq $monitor.scheme "https") (not .Values.web.existingSecret) -}}
 {{- fail "serviceMonitor.scheme is https, but the exporter serves TLS only with web.existingSecret" -}}

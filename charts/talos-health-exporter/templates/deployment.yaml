@@ -40,6 +40,8 @@ spec:
       enableServiceLinks: false
       {{- if $hostNetwork }}
       hostNetwork: true
+      {{- end }}
+      {{- if or $hostNetwork (.Values.config).notify }}
       # The node's resolver, since cluster DNS fails with the CNI.
       dnsPolicy: Default
       {{- end }}
