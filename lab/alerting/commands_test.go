@@ -79,7 +79,7 @@ func writeStubs(t *testing.T) string {
 	for _, name := range []string{"kubectl", "talosctl", exporterName, "ssh", "openssl"} {
 		must(t, os.WriteFile(filepath.Join(dir, name), fmt.Appendf(nil, "#!/bin/sh\nprintf '%%s\\n' %s \"$@\" >\"$LOG/$$\"\necho NAME\n", name), 0o700))
 	}
-	for _, name := range []string{"grep", "head", "tail", "sort", "xargs"} {
+	for _, name := range []string{"grep", "head", "tail", "sort", "xargs", "awk"} {
 		path, err := exec.LookPath(name)
 		must(t, err)
 		must(t, os.Symlink(path, filepath.Join(dir, name)))
@@ -101,6 +101,10 @@ func realPrograms(t *testing.T) map[string]string {
 // accepts asks a program for help with a call, which it gives only once it has
 // parsed the flags. An unknown subcommand gets the help of its parent.
 func accepts(path string, args []string) error {
+	// After "--", the flag would go to the command that kubectl exec runs, and kubectl would dial a cluster.
+	if i := slices.Index(args, "--"); i >= 0 {
+		args = args[:i]
+	}
 	out, err := exec.Command(path, append(slices.Clip(args), "--help")...).CombinedOutput()
 	if err == nil && strings.Contains(string(out), "Available Commands:") {
 		return fmt.Errorf("%q is not a whole subcommand", args)
