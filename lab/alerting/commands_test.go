@@ -150,10 +150,13 @@ func TestCommandsParse(t *testing.T) {
 var beyondTheLab = map[string]string{
 	`^ssh `: "its nodes have no shell",
 	// The API server would also ask the host's resolver for the node's name.
-	`kubectl .*(\b(logs|exec|attach|cp|debug|port-forward|top) |/proxy\b)`:                   "its nodes have no kubelet API",
-	`^talosctl .*\b(etcd (defrag|snapshot|remove-member|alarm disarm)|restart|config new)\b`: "the Talos stand-in is read-only",
-	`^talosctl -n \w+ (list|image|time|get (addresses|extensions|timeservers))\b`:            "the Talos stand-in does not serve it",
-	`get diagnostics \w`: "its nodes raise no diagnostic",
+	`kubectl .*(\b(logs|exec|attach|cp|debug|port-forward|top) |/proxy\b)`:                                                                                "its nodes have no kubelet API",
+	`^talosctl .*\b(etcd (defrag|snapshot|remove-member|alarm disarm)|restart|reset|config new)\b`:                                                        "the Talos stand-in is read-only",
+	`talosctl -n \w+ (list|image|time|netstat|usage)\b`:                                                                                                   "the Talos stand-in does not serve it",
+	`talosctl -n \w+ get (addresses|extensions|timeservers|kubespanpeerspecs|networkstatus|oomactions|operatorspecs|resolvers|routes|siderolinkstatus)\b`: "the Talos stand-in lacks the resource",
+	`talosctl -n \w+ (read|cgroups|get machineconfig)\b`:                                                                                                  "the test has only a reader's credential",
+	`get (diagnostics|nftableschain|volumestatus) \w`:                                                                                                     "its nodes have none of that name",
+	` --insecure`: "its nodes have no maintenance mode",
 }
 
 // labNames gives NAME a value that suits the command. The first match wins.
