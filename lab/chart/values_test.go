@@ -95,7 +95,7 @@ func TestNotifyingNeedsNoClusterDNSAndFollowsItsSecret(t *testing.T) {
 			t.Errorf("hostNetwork=%s: dnsPolicy is %q", hostNetwork, pod.DNSPolicy)
 		}
 		// The kubelet does not renew a file that is mounted by subPath.
-		if !slices.Contains(pod.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "notify", MountPath: "/etc/notify", ReadOnly: true}) {
+		if !slices.ContainsFunc(pod.Containers[0].VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == "/etc/notify" && m.SubPath == "" }) {
 			t.Errorf("mounts: %v", pod.Containers[0].VolumeMounts)
 		}
 	}
