@@ -32,6 +32,8 @@ type Seat struct {
 	// Health means nothing unless Checked.
 	Health  running.State
 	Checked bool
+	// savedID is all that a support bundle has of the member.
+	savedID uint64
 }
 
 // joinLimit is how long etcd may stay in Preparing before the node is taken to
@@ -45,7 +47,11 @@ func Join(c *state.Cluster) Members {
 	// Ignored nodes still vote.
 	for _, view := range c.Talos.Nodes {
 		if n := c.AnyNode(view.Name); n.ControlPlane() {
-			etcd.Seats = append(etcd.Seats, newSeat(n))
+			seat := newSeat(n)
+			if c.Saved {
+				seat.savedID = view.Etcd.MemberID
+			}
+			etcd.Seats = append(etcd.Seats, seat)
 		}
 	}
 	members := etcd.chooseMemberList()
@@ -184,6 +190,8 @@ func (s *Seat) id() string {
 		return memberID(s.Member.ID)
 	case s.status != nil:
 		return memberID(s.status.MemberID)
+	case s.savedID != 0:
+		return memberID(s.savedID)
 	}
 	return ""
 }

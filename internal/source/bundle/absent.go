@@ -72,6 +72,11 @@ func (s *Snapshot) addAbsent(known []*state.TalosNode) {
 		for _, address := range n.Addresses {
 			if err := failedDials[address]; err != nil && s.hasStopped(n, apiServers) {
 				n.Liveness, n.Err = state.Down, err
+				for _, peer := range s.nodes {
+					if n.ControlPlane && n.Etcd.MemberID == 0 {
+						n.Etcd.MemberID = peer.loggedID(peerIDs, address)
+					}
+				}
 			}
 		}
 		s.Talos.Nodes = append(s.Talos.Nodes, n)

@@ -122,7 +122,7 @@ func TestFaults(t *testing.T) {
 			change: failController("k8s.ManifestApplyController", `error creating mapping for object a.example/v1/Thing/one: no matches for kind "Thing" in version "a.example/v1"`, 0),
 		},
 		"a node that is off": {
-			change: powerOffCP3, without: []string{"2.3/"}, want: []string{"apid_down node_down cp3 apid", "> etcd_member_unhealthy node_down cp3"},
+			change: powerOffCP3, without: []string{"2.3/"}, want: []string{"apid_down node_down cp3 apid", "> etcd_member_unhealthy node_down cp3 0000000000637033"},
 		},
 		"a node that is off, as a reader": {change: powerOffCP3, without: []string{"2.3/", objects}, want: []string{"apid_down unknown 192.0.2.3 apid"}},
 		"a silent node that nobody has called": {
@@ -140,15 +140,21 @@ func TestFaults(t *testing.T) {
 				cp1.setService("etcd", "Running", "Fail", "[Running]: Health check failed: context deadline exceeded (20s ago)")
 				missPeer(cp1, c.get("cp2"), "i/o timeout")
 				powerOffCP3(c)
+				crash(cp1.pods["kube-scheduler"])
+				cp1.logs["kubernetes-logs/kube-system/kube-scheduler-cp1-exited.log"] =
+					containerLine(ago(time.Minute), `E0309 11:59:00.000000       1 leaderelection.go:441] Failed to update lock optimistically: etcdserver: request timed out, falling back to slow path`) +
+						containerLine(ago(time.Minute), `E0309 11:59:00.000000       1 server.go:337] "Leaderelection lost"`)
 			},
 			without: []string{objects, "2.2/", "2.3/"},
-			want:    []string{"etcd_quorum_lost members_down etcd", "apid_down unknown 192.0.2.2 apid", "apid_down unknown 192.0.2.3 apid"},
+			want:    []string{"etcd_quorum_lost members_down etcd", "> static_pod_not_running etcd_unreachable cp1 kube-scheduler", "apid_down unknown 192.0.2.2 apid", "apid_down unknown 192.0.2.3 apid"},
 		},
 		"one member down, and the others left out": {
 			change: func(c *cluster) {
 				c.get("cp1").setService("etcd", "Finished", "?", "[Finished]: Service finished successfully (5m0s ago)")
+				c.get("cp1").logEtcd(ago(5*time.Minute), "stopped", `"local-member-id":"a1"`)
+
 			},
-			without: []string{objects, "2.2/", "2.3/"}, want: []string{"etcd_member_unhealthy not_running cp1"},
+			without: []string{objects, "2.2/", "2.3/"}, want: []string{"etcd_member_unhealthy not_running cp1 00000000000000a1"},
 		},
 		"a workload with no sandbox":       {change: failSandboxes(10*time.Minute, 0), want: []string{"sandbox_failing flannel_subnet_env_missing w1"}},
 		"a workload that has one at last":  {change: failSandboxes(10*time.Minute, 45*time.Second)},
@@ -221,7 +227,7 @@ func TestRealBundles(t *testing.T) {
 		"kubelet-image":       {"service_unhealthy image_not_found w1 kubelet"},
 		"kubelet-image-later": {"service_unhealthy image_not_found w1 kubelet"},
 		"node-died-midway":    {"apid_down stopped_answering cp3 apid"},
-		"node-down":           {"apid_down node_down cp3 apid", "> etcd_member_unhealthy node_down cp3"},
+		"node-down":           {"apid_down node_down cp3 apid", "> etcd_member_unhealthy node_down cp3 310f7bacd901e837"},
 		"etcd-nospace":        {"etcd_alarm etcd_no_space etcd"},
 	} {
 		t.Run(name, func(t *testing.T) { judge(t, dir+name+".zip").want(t, want...) })

@@ -101,6 +101,9 @@ func (n *node) readState() {
 		v.Etcd = read.Etcd(n, v)
 		settings, _ := read.EtcdSettings(n)
 		v.Etcd.MemberID, v.Etcd.QuotaBytes = settings.MemberID, settings.Quota
+		if v.Etcd.MemberID == 0 {
+			v.Etcd.MemberID = n.loggedID(ownID, "")
+		}
 	}
 	readers := slices.DeleteFunc(slices.Clone(read.Readers), func(r *read.Reader) bool { return !r.Applies(v) })
 	n.job(v).Run(readers)(v)
