@@ -21,7 +21,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/lab/process"
 )
 
-var realWaits = flag.Bool("real-waits", false, "use the shipped waits and intervals, which takes about eight minutes")
+var realWaits = flag.Bool("real-waits", false, "use the shipped waits and intervals, which takes about seven minutes")
 
 func speed() alerting.Speed {
 	if *realWaits {
