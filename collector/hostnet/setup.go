@@ -32,7 +32,7 @@ func judgeSetup(c *state.Cluster, r *check.Result) {
 		etcd, _ := n.Service(state.EtcdService)
 		for _, line := range signs.Recent(c, n, cause.NetworkMessage, signs.Ongoing) {
 			// State shows the other causes. Without etcd, no node can stand for the VIP.
-			if line.Cause == cause.DHCPNoOffer || line.Cause == cause.VIPElectionFailed && etcd.Healthy {
+			if line.Cause == cause.DHCPNoOffer || line.Cause == cause.DHCPFailed || line.Cause == cause.VIPElectionFailed && etcd.Healthy {
 				signs.Report(r, NetworkSetupFailing, n, cmp.Or(line.Subject, "network"), []cause.Line{line}).Severity = finding.Info
 			}
 		}

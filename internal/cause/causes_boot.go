@@ -154,7 +154,7 @@ var taskCauses = []finding.CauseEntry{
 			`(applying (new )?config\w*|^ rpc error).* invalidargument desc = \d+ errors? occurred`, `applying (new )?config\w*:? rpc error: code = invalidargument`, `\[networking\.os\.[\w.]+\] `,
 			`is already set in v1alpha1 config`, `doesn't contain v1alpha1 config`, `(duplicate document|conflicting documents):? \S*config`, `decode error: yaml: `, `machine configuration is invalid`,
 			`error (unmarshall?ing (extra kubelet|audit policy|authorizer webhook) configuration|merging (cri config|config parts)|generating cri registry|validating extension service spec)`,
-			`field "\S+" can't be overridden`, `extra arg "\S+" is not allowed`,
+			`field "\S+" can't be overridden`, `extra arg(ument)? "\S+" is not allowed`,
 		},
 	},
 	{

@@ -305,6 +305,7 @@ var clientCauses = []finding.CauseEntry{
 		Steps:    steps(run("See which address each Node has.", "kubectl get nodes -o wide"), say("On Talos, choose it with machine.kubelet.nodeIP.validSubnets.")),
 		Patterns: []string{`error from server.*dial tcp \S+:10250: `, `error from server.*:10250/\S+ .*` + transportText},
 	},
+	withPatterns(noNodeIP, `no ip address found for member`),
 	{
 		Cause:   DiscoveryIncomplete,
 		Meaning: "talosctl health knows of too few nodes: discovery is off or does not list them all, or none was named. The cluster may be sound.",

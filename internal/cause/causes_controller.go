@@ -23,6 +23,7 @@ var (
 		{Say: "This is usual while a node boots. If it lasts, see whether etcd and the kubelet are healthy.", Run: "talosctl -n {address} services"},
 		{Say: "On a control-plane node, see whether kube-apiserver runs.", Run: "talosctl -n {address} containers -k"},
 		{Say: "See which API addresses {node} can reach.", Run: "talosctl -n {address} get kubeprismstatuses"},
+		{Say: "If the error has port 443 and no load balancer listens there, add :6443 to cluster.controlPlane.endpoint."},
 	}
 )
 
@@ -76,7 +77,13 @@ var controllerCauses = []finding.CauseEntry{
 		Patterns: []string{rbacText, `is forbidden: node `, `is not allowed to (modify|set|update)`, `nodes "\S+" is forbidden`, `cannot read all nodes`},
 	},
 	withPatterns(caMismatch, `https://\S+ .*certificate signed by unknown authority`),
-	withPatterns(nameMismatch, `https://\S+ .*`+wrongNameText),
+	{
+		Cause:          KubeletUnreachable,
+		Meaning:        "Nothing listens for Talos on the kubelet's port: the kubelet is down, or is set to listen on another address.",
+		Steps:          steps(run("See that it runs.", "talosctl -n {address} service kubelet"), say("If it does, take address and port out of its extra arguments and configuration.")),
+		Patterns:       []string{`dial tcp 127\.0\.0\.1:10250: connect: connection refused`},
+		UsualAtStartup: true,
+	},
 	usualAtStartup(withPatterns(pick(etcdCauses, EtcdStillLearner)[0], `rpc not supported for learner`)),
 	withPatterns(kubeletUnauthorized, `(error getting node|failed to list \S+): unauthorized`),
 	{

@@ -13,6 +13,7 @@ const (
 	ImageNameInvalid    finding.Cause = "image_name_invalid"
 	ImageCorrupt        finding.Cause = "image_corrupt"
 	ImageUnverified     finding.Cause = "image_unverified"
+	NotARegistry        finding.Cause = "not_a_registry"
 	RegistryDenied      finding.Cause = "registry_denied"
 	RegistryRateLimited finding.Cause = "registry_rate_limited"
 	RegistryTLS         finding.Cause = "registry_tls"
@@ -55,6 +56,12 @@ var imageCauses = []finding.CauseEntry{
 		Meaning:  "The image lacks a signature that the node's image verification rules accept.",
 		Steps:    steps(say("Use a signed image, or correct the rule for it in the ImageVerificationConfig of the machine configuration.")),
 		Patterns: []string{`no valid (legacy )?signature`, `(image|signature) verification failed`, `no valid bundle`},
+	},
+	{
+		Cause:    NotARegistry,
+		Meaning:  "A web page came back in place of the image: the URL of the mirror is that of its user interface, or a proxy asks for a login.",
+		Steps:    steps(showRegistries, say("Correct the endpoint. One with a path of its own, as for a Harbor project, needs /v2 in it and overridePath.")),
+		Patterns: []string{`media type text/html`, `invalid character "<" looking for beginning`},
 	},
 	{
 		Cause:    RegistryRateLimited,

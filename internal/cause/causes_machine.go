@@ -99,6 +99,7 @@ var machineCauses = []finding.CauseEntry{
 			`error configuring wireguard device`,
 		},
 	},
+	withPatterns(nameMismatch, `(sign api server csr|https://[^/ ]+/apis?\b).*`+wrongNameText),
 	withPatterns(joinTokenRefused, `sign api server csr.*(invalid token|unknown authority|code = unauthenticated)`),
 	usualAtStartup(withPatterns(trustdUnreachable, `failed to sign api server csr`, `dial tcp \S+:50001`)),
 	usualAtStartup(finding.CauseEntry{

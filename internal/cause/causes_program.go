@@ -68,9 +68,9 @@ var (
 		Patterns: []string{
 			`unknown (shorthand )?flag: ("\w" in )?` + flagName, `flag provided but not defined: ` + flagName, `flag needs an argument: ` + flagName, `bad flag syntax`,
 			`invalid (argument|(boolean )?value) ".*" for (flag )?"?(-\w, )?` + flagName, `unrecognized feature gate`, `cannot set feature gate`, `feature is locked to`,
-			`error verifying flags`, `failed to (parse|validate) kubelet flag`, `does not take any arguments`, `unknown cloud provider "`, `extra arg "(?P<subject>[\w.-]+)" is not allowed`,
+			`error verifying flags`, `failed to (parse|validate) kubelet flag`, `does not take any arguments`, `unknown cloud provider "`, `extra arg(ument)? "(?P<subject>[\w.-]+)" is not allowed`,
 		},
-		Transient: []string{`(^ error|command failed|failed to run kubelet): \[?(invalid (value (for )?)?)?` + flagName + ` `},
+		Transient: []string{`(^ error|command failed|failed to run kubelet): \[?(bad |invalid (value (for )?)?)?` + flagName + ` `},
 	}
 	diskFull = finding.CauseEntry{
 		Cause:   NoSpace,
@@ -184,6 +184,12 @@ var hostCauses = []finding.CauseEntry{
 	clockOrCertificate,
 	nameMismatch,
 	caMismatch,
+	{
+		Cause:     ProxyInTheWay,
+		Meaning:   "It goes through the node's HTTP proxy, and that does not connect it.",
+		Steps:     steps(say("Add the nodes, the cluster endpoint and the pod and Service ranges to no_proxy, on Talos under machine.env. If they are there, upgrade Talos.")),
+		Transient: []string{`failed to do connect handshake`, `proxyconnect tcp`},
+	},
 	dnsLookupFailed,
 }
 

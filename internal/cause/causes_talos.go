@@ -16,6 +16,7 @@ const (
 	DiscoveryLookupFailed finding.Cause = "discovery_lookup_failed"
 	DiscoveryTLS          finding.Cause = "discovery_tls"
 	DHCPNoOffer           finding.Cause = "dhcp_no_offer"
+	DHCPFailed            finding.Cause = "dhcp_failed"
 	NoNodeIP              finding.Cause = "no_node_ip"
 	VIPElectionFailed     finding.Cause = "vip_election_failed"
 	LinkNotFound          finding.Cause = "link_not_found"
@@ -107,6 +108,12 @@ var networkCauses = []finding.CauseEntry{
 			say("Check the VLAN and the DHCP server of that link. If the link is a spare one, turn DHCP off for it."),
 		),
 		Transient: []string{`(unable to receive an offer|no matching response packet received)` + onLink},
+	},
+	{
+		Cause:     DHCPFailed,
+		Meaning:   "The node cannot take or renew the lease of a link, so it loses that address when the lease ends.",
+		Steps:     steps(say("If the server refuses it, see its reservations. If the node cannot send on the link in the evidence, give that a static address.")),
+		Transient: []string{`renew failed: ` + onLink},
 	},
 	{
 		Cause:   LinkNotFound,

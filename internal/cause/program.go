@@ -12,6 +12,8 @@ import (
 type program struct {
 	family Family
 	rules  *ruleSet
+	// ofExits lacks the noise, since no error that a program exits on is harmless.
+	ofExits func() *ruleSet
 }
 
 var programs = [...]func() *program{
@@ -25,7 +27,8 @@ func newProgram(log Log, table []finding.CauseEntry) func() *program {
 	return sync.OnceValue(func() *program {
 		rules := rulesOf(log.Family(), table)
 		firstCause := slices.IndexFunc(rules, func(r logRule) bool { return r.weight != 0 })
-		return &program{log.Family(), newRuleSet(slices.Insert(rules, firstCause, pullRules(log.Family(), pullText...)...))}
+		rules = slices.Insert(rules, firstCause, pullRules(log.Family(), pullText...)...)
+		return &program{log.Family(), newRuleSet(rules), sync.OnceValue(func() *ruleSet { return newRuleSet(rules[firstCause:]) })}
 	})
 }
 
@@ -79,6 +82,9 @@ func (p *program) read(r Record) Line {
 		return Line{} // it was told to stop
 	}
 	found := p.rules.readNormalized(message, text)
+	if found.Cause != "" && found.Weight == 0 && r.Level == FatalLevel {
+		found = p.ofExits().readNormalized(message, text)
+	}
 	// A bare line, without even a time, is what a program prints as it gives up.
 	fatal := r.Level == FatalLevel || lastWords().find(text) != nil || (r.Level == NoLevel && found.Weight == Recognised && !r.isDated())
 	if found.Cause == "" || (found.Weight == 0 && r.Level == FatalLevel) {

@@ -26,7 +26,7 @@ type Link struct {
 var Symptoms = []finding.Cause{
 	finding.Unknown, cause.NotReady, cause.CrashLoop, cause.ServiceNotRunning, cause.HealthCheckFailing,
 	cause.APIServerUnreachable, cause.APIServerUnavailable, cause.KubeletAuthzUnavailable, "etcd_check_failing",
-	cause.EtcdUnreachable, cause.LeaderElectionLost, cause.ImagePullPending,
+	cause.EtcdUnreachable, cause.LeaderElectionLost, cause.ImagePullPending, cause.KubeletUnreachable,
 }
 
 // RootHas is a Link's condition that the root has one of these causes.

@@ -25,11 +25,17 @@ func (p *parser) line(text string) {
 		}
 		p.endList()
 	}
-	if strings.HasSuffix(r.Text, "occurred:") || strings.HasSuffix(r.Text, ", error:") || strings.HasSuffix(r.Text, "during decoding:") {
+	if isLead(r.Text) {
 		p.lead = r
 		return
 	}
 	p.record(r)
+}
+
+// isLead reports an error that goes on in the indented lines below it.
+func isLead(text string) bool {
+	return strings.HasSuffix(text, "occurred:") || strings.HasSuffix(text, ", error:") || strings.HasSuffix(text, "during decoding:") ||
+		strings.HasSuffix(text, `":`) && strings.Contains(text, "ailed to ")
 }
 
 func (p *parser) endList() {
