@@ -20,7 +20,7 @@ OWN_TARGET := release|alerting|faults|page|kubelet
 
 .NOTPARALLEL:
 .PHONY: build demo demo-alerts test test-unit test-rules test-release update-goldens test-e2e test-lab test-faults \
-	test-page test-kubelet test-k8s-1.29 test-admission test-waits fuzz soak bench lint generate dist lab-programs clean help
+	test-page test-kubelet test-k8s-1.29 test-admission test-evictions test-waits fuzz soak bench lint generate dist lab-programs clean help
 
 build: ## Build bin/talos-health-exporter; needs only Go
 	go build -ldflags '$(STAMP)' -o $(BINARY) ./cmd/exporter
@@ -70,6 +70,9 @@ test-k8s-1.29: build lab-programs ## Run the lab's incidents on Kubernetes 1.29
 
 test-admission: lab-programs ## Hold 10,000 predictions to the real API server
 	$(LAB_TEST) -v ./admission -cases 10000
+
+test-evictions: build lab-programs ## Hold preflight's drain verdict on 3,000 pods to the real API server
+	$(LAB_TEST) -v ./preflight -run TestKubeadm/evictions -cases 1000
 
 test-waits: build lab-programs ## Time pages and blindness with the shipped waits and intervals
 	$(LAB_TEST) -v ./alerting -run 'TestIncidents|TestOutages' -real-waits

@@ -14,6 +14,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/collector/network"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/node"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/pasted"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/preflight"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/rbac"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/staticpod"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/volume"
@@ -26,7 +27,7 @@ var Checks = slices.Concat(
 )
 
 // Catalogue lists every problem.
-var Catalogue = append(check.CatalogueOf(Checks), pasted.Problems...)
+var Catalogue = slices.Concat(check.CatalogueOf(Checks), pasted.Problems, preflight.Problems)
 
 // Collector is a set of checks with a flag of its own.
 type Collector struct {

@@ -18,20 +18,34 @@ import (
 var errInterrupted = errors.New("interrupted before the cluster had been read")
 
 func checkCluster(ctx context.Context, f *flags, logger *slog.Logger) (exitCode, error) {
-	m, err := newMonitor(f, logger)
+	judge := failingOn(finding.Severity(f.failOn))
+	last, err := lookUntil(ctx, f, logger, judge)
 	if err != nil {
 		return exitUnknown, err
+	}
+	code, _ := judge(last)
+	return code, printResult(f, report.Of(last), report.TextOptions{Now: last.Time, Scope: scopeOf(f, last)})
+}
+
+// A judgement gives a report's exit code, and what stands in the way in a line.
+type judgement func(*check.Report) (code exitCode, progress string)
+
+func failingOn(severity finding.Severity) judgement {
+	return func(r *check.Report) (exitCode, string) {
+		return verdict(report.Of(r), severity), report.Of(r).Progress()
+	}
+}
+
+// lookUntil looks once, or with --wait until the cluster passes.
+func lookUntil(ctx context.Context, f *flags, logger *slog.Logger, judge judgement) (*check.Report, error) {
+	m, err := newMonitor(f, logger)
+	if err != nil {
+		return nil, err
 	}
 	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	go m.Run(watching)
-
-	g := gate{look: m.Settled, failOn: finding.Severity(f.failOn), timeout: f.checkTimeout, wait: f.wait, progress: os.Stderr}
-	last, err := g.run(ctx)
-	if err != nil {
-		return exitUnknown, err
-	}
-	return g.verdict(last), printResult(f, report.Of(last), report.TextOptions{Now: last.Time, Scope: scopeOf(f, last)})
+	return gate{look: m.Settled, judge: judge, timeout: f.checkTimeout, wait: f.wait, progress: os.Stderr}.run(ctx)
 }
 
 func scopeOf(f *flags, r *check.Report) string {
@@ -52,12 +66,10 @@ const (
 // A gate looks at a cluster until it passes, or the wait is over.
 type gate struct {
 	look          func(context.Context) *check.Report
-	failOn        finding.Severity
+	judge         judgement
 	timeout, wait time.Duration
 	progress      io.Writer
 }
-
-func (g gate) verdict(r *check.Report) exitCode { return verdict(report.Of(r), g.failOn) }
 
 func verdict(result report.Result, failOn finding.Severity) exitCode {
 	switch {
@@ -87,8 +99,8 @@ func (g gate) run(ctx context.Context) (*check.Report, error) {
 		said   string
 		saidAt time.Time
 	)
-	for g.verdict(last) != exitOK {
-		if state := report.Of(last).Progress(); state != said || time.Since(saidAt) >= progressInterval {
+	for code, state := g.judge(last); code != exitOK; code, state = g.judge(last) {
+		if state != said || time.Since(saidAt) >= progressInterval {
 			said, saidAt = state, time.Now()
 			g.sayf("Waiting, %s of %s: %s", time.Since(began).Truncate(time.Second), g.wait, state)
 		}

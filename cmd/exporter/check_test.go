@@ -55,7 +55,7 @@ func TestGate(t *testing.T) {
 					time.AfterFunc(test.interrupt, cancel)
 				}
 				var progress strings.Builder
-				g := gate{failOn: finding.Warning, timeout: defaultCheckTimeout, wait: test.wait, progress: &progress}
+				g := gate{judge: failingOn(finding.Warning), timeout: defaultCheckTimeout, wait: test.wait, progress: &progress}
 				if test.failOn != "" {
 					g.failOn = test.failOn
 				}
@@ -75,8 +75,10 @@ func TestGate(t *testing.T) {
 				if took := time.Since(began); !errors.Is(err, test.err) || took != test.took {
 					t.Fatalf("error %v after %s, want %v after %s", err, took, test.err, test.took)
 				}
-				if err == nil && g.verdict(last) != test.want {
-					t.Errorf("exit code %d, want %d", g.verdict(last), test.want)
+				if err == nil {
+					if code, _ := g.judge(last); code != test.want {
+						t.Errorf("exit code %d, want %d", code, test.want)
+					}
 				}
 				if said := progress.String(); !strings.Contains(said, test.progress) || (said == "") != (test.progress == "") {
 					t.Errorf("progress is %q, want %q", said, test.progress)

@@ -22,9 +22,10 @@ import (
 )
 
 const (
-	serveCommand   = "serve"
-	checkCommand   = "check"
-	explainCommand = "explain"
+	serveCommand     = "serve"
+	checkCommand     = "check"
+	explainCommand   = "explain"
+	preflightCommand = "preflight"
 
 	notifyTestCommand = "notify-test"
 
@@ -68,6 +69,7 @@ func newApplication(f *flags) *kingpin.Application {
 
 	app.Command(serveCommand, "Serve metrics, the status page and the findings API. This is the default.").Default()
 	app.Command(checkCommand, "Look once, and print every finding. Exits 1 on a finding, else 2 if anything went unchecked.")
+	app.Command(preflightCommand, "Say whether an upgrade or a reboot is safe now. Takes the flags of check. Exits 1 for no-go, else 2 if anything went unchecked.")
 	app.Command(explainCommand, "Print the findings in a support bundle, a cluster dump, or saved logs and events, with no cluster. Exits 1 on a finding, 2 on unreadable input.").
 		Arg("file", "Files, archives or folders to read; - is standard input.").Required().StringsVar(&f.files)
 	app.Command(notifyTestCommand, "Send a test message to each receiver in --config.file. Exits 1 if any fails.")
@@ -75,6 +77,7 @@ func newApplication(f *flags) *kingpin.Application {
 	f.addKubeFlags(app)
 	f.addTalosFlags(app)
 	f.addReportFlags(app)
+	f.addPreflightFlags(app)
 
 	app.Flag("cluster.name", "The cluster's name, in reports and notifications. Otherwise Talos's name for it, or that of the context.").PlaceHolder("NAME").StringVar(&f.monitor.ClusterName)
 	app.Flag("config.file", "YAML file of further expected objects, things to ignore, thresholds, and whom to notify.").PlaceHolder("FILE").StringVar(&f.configFile)
@@ -130,6 +133,17 @@ func (f *flags) addReportFlags(app *kingpin.Application) {
 	durationFlag(app, &f.checkTimeout, defaultCheckTimeout, "check.timeout", "For check: time allowed for one look. What is unread by then is unchecked.")
 }
 
+func (f *flags) addPreflightFlags(app *kingpin.Application) {
+	step := &f.monitor.Upgrade
+	app.Flag("node", "For preflight: the node to upgrade or reboot. Otherwise every node, in turn.").PlaceHolder("NAME").
+		SetValue(checkedValue{flag: "node", want: "the name of a node", set: func(text string) bool {
+			step.Node = text
+			return text != ""
+		}})
+	versionFlag(app, &step.Talos, "to-talos", "For preflight: the version of Talos to upgrade to.")
+	versionFlag(app, &step.Kubernetes, "to-kubernetes", "For preflight: the version of Kubernetes to upgrade to.")
+}
+
 func parseFlags(args []string) (*flags, error) {
 	// A file may well be called @something.
 	kingpin.EnableFileExpansion = false
@@ -149,13 +163,19 @@ func parseFlags(args []string) (*flags, error) {
 		return nil, fmt.Errorf("%w; see --help", err)
 	}
 
+	for _, name := range []string{"node", "to-talos", "to-kubernetes"} {
+		if given[name] && f.command != preflightCommand {
+			return nil, fmt.Errorf("--%s is for the preflight command, not for %s; see --help", name, f.command)
+		}
+	}
+	looksOnce := f.command == checkCommand || f.command == preflightCommand
 	// Serving for ever is a poor answer to a check that lacks its command.
 	for _, name := range []string{"output", "fail-on", "wait", "check.timeout"} {
-		if given[name] && f.command != checkCommand && (name != "output" && name != "fail-on" || f.command != explainCommand) {
+		if given[name] && !looksOnce && (name != "output" && name != "fail-on" || f.command != explainCommand) {
 			return nil, fmt.Errorf("--%s is for the check command, not for %s; see --help", name, f.command)
 		}
 	}
-	if f.command == checkCommand && !given["log.level"] {
+	if looksOnce && !given["log.level"] {
 		f.logLevel = "error"
 	}
 	if f.command == explainCommand && !given["fail-on"] {
@@ -170,7 +190,7 @@ func parseFlags(args []string) (*flags, error) {
 	if f.wait > 0 && !given["kube.metrics-interval"] {
 		f.kube.MetricsInterval = min(waitInterval, max(f.wait/(state.LastingSamples+1), time.Second))
 	}
-	if f.command == checkCommand {
+	if looksOnce {
 		// The first look would otherwise pass before any counter had been seen to rise.
 		f.kube.AwaitSamples = f.wait/state.LastingSamples >= f.kube.MetricsInterval
 		f.kube.Once = !f.kube.AwaitSamples

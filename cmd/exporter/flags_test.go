@@ -18,6 +18,7 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/reference"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var update = flag.Bool("update", false, "rewrite the generated pages")
@@ -38,6 +39,9 @@ func TestFlags(t *testing.T) {
 		},
 		"--wait 1d check --talos.interval 9s": func(f *flags) bool {
 			return f.wait == 24*time.Hour && f.talos.Interval == 9*time.Second && f.talos.SlowInterval == waitSlowInterval && f.logLevel == "error"
+		},
+		"preflight --node w1 --to-talos v1.13.9 --to-kubernetes 1.35 --wait 1m -o json": func(f *flags) bool {
+			return f.monitor.Upgrade == state.Upgrade{Node: "w1", Talos: "1.13.9", Kubernetes: "1.35"} && f.kube.AwaitSamples && f.logLevel == "error"
 		},
 		"check": func(f *flags) bool { return f.kube.Once && !f.kube.AwaitSamples },
 		"check --wait 10m": func(f *flags) bool {

@@ -62,8 +62,11 @@ func run(args []string) (exitCode, error) {
 	defer stop()
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
-	if f.command == checkCommand {
+	switch f.command {
+	case checkCommand:
 		return checkCluster(ctx, f, logger)
+	case preflightCommand:
+		return preflightCluster(ctx, f, logger)
 	}
 	if f.command == notifyTestCommand {
 		return testReceivers(ctx, f)

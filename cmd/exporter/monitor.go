@@ -11,11 +11,13 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/collector/apiserver"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/controller"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/health"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/preflight"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 func loadConfig(f *flags) (*config.Config, error) {
@@ -45,6 +47,9 @@ func newMonitor(f *flags, logger *slog.Logger) (*monitor.Monitor, error) {
 	o.Logger = logger
 	if o.Checks = enabledChecks(f); len(o.Checks) == 0 {
 		return nil, errors.New("every collector is turned off, so there is nothing to do")
+	}
+	if f.command == preflightCommand {
+		o.Checks = append(o.Checks, preflight.Checks...)
 	}
 	var err error
 	if o.Config, err = loadConfig(f); err != nil {
@@ -83,6 +88,11 @@ func newKubeSource(f *flags, m monitor.Options) (source *kube.Source, context st
 	o := f.kube
 	o.Config = rest
 	o.Inputs, _ = check.Inputs(m.Checks)
+	if m.Upgrade.Kubernetes != "" {
+		// Only the API servers' metrics tell which removed APIs are called.
+		o.Inputs, o.Once = append(o.Inputs, state.APIServerCounts), false
+	}
+	o.PodsOf = m.Upgrade.Node
 	o.Leases = apiserver.LeaseKeys(m.Config)
 	o.SlowWrite = m.Config.Thresholds.EtcdSlowWrite
 	o.Logger = m.Logger.With("source", "kubernetes")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"os"
 	"runtime"
 
@@ -12,7 +13,12 @@ import (
 // maxWidth keeps prose readable on a wide terminal.
 const maxWidth = 120
 
-func printResult(f *flags, result report.Result, options report.TextOptions) error {
+type printable interface {
+	JSON(io.Writer) error
+	Text(io.Writer, report.TextOptions) error
+}
+
+func printResult(f *flags, result printable, options report.TextOptions) error {
 	if f.output == "json" {
 		return result.JSON(os.Stdout)
 	}

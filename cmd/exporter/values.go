@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/alecthomas/kingpin/v2"
+	"github.com/blang/semver/v4"
 	"github.com/prometheus/common/model"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
@@ -50,6 +51,15 @@ func countFlag(app *kingpin.Application, target *int, fallback int, name, help s
 		number, err := strconv.Atoi(text)
 		*target = number
 		return err == nil && number > 0
+	}})
+}
+
+// versionFlag takes 1.13, 1.13.9 or v1.13.9, and stores it with no v.
+func versionFlag(app *kingpin.Application, target *string, name, help string) {
+	app.Flag(name, help).PlaceHolder("VERSION").SetValue(checkedValue{flag: name, want: "a version such as 1.13.9", set: func(text string) bool {
+		version, err := semver.ParseTolerant(text)
+		*target = strings.TrimPrefix(strings.TrimSpace(text), "v")
+		return err == nil && version.Major == 1 && version.Minor > 0
 	}})
 }
 

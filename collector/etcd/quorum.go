@@ -175,10 +175,7 @@ func (q etcdQuorum) majority() int { return q.voters/2 + 1 }
 func (s Members) quorum(kubeWorks bool) etcdQuorum {
 	var q etcdQuorum
 	leaderless := false
-	for _, seat := range s.Seats {
-		if seat.learner() || (s.listed && seat.Member == nil) {
-			continue
-		}
+	for _, seat := range s.Voters() {
 		q.voters++
 		switch {
 		case seat.Checked && seat.Health.OK:

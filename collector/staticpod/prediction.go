@@ -31,12 +31,7 @@ func newPredictor(c *state.Cluster) *predictor {
 	p := &predictor{complete: c.Fresh(state.Webhooks)}
 	if p.complete {
 		for _, webhook := range c.Kube.Webhooks.Data {
-			p.webhooks = append(p.webhooks, admission.Webhook{
-				Name: webhook.Name, Configuration: webhook.Object(), Mutating: webhook.Mutating,
-				FailClosed: webhook.FailClosed, HasMatchConditions: webhook.HasMatchConditions, Rules: webhook.Rules,
-				NamespaceSelector: webhook.NamespaceSelector, ObjectSelector: webhook.ObjectSelector,
-				NoBackend: webhook.HasNoBackend(),
-			})
+			p.webhooks = append(p.webhooks, webhook.ForAdmission())
 		}
 	}
 	stored := c.Kube.Policies.Data

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -19,9 +18,7 @@ const (
 // HistoryJSON writes the history, with no array null.
 func HistoryJSON(w io.Writer, history finding.History) error {
 	history.Events = append([]finding.Event{}, history.Events...)
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(history)
+	return writeJSON(w, history)
 }
 
 // A timeline is the latest of a history, newest first.

@@ -22,16 +22,22 @@ type Result struct {
 }
 
 // JSON writes the result with every field present, and no array null.
-func (r Result) JSON(w io.Writer) error {
+func (r Result) JSON(w io.Writer) error { return writeJSON(w, r.withoutNull()) }
+
+func (r Result) withoutNull() Result {
 	if r.Findings == nil {
 		r.Findings = []finding.Finding{}
 	}
 	if r.Unchecked == nil {
 		r.Unchecked = []finding.Unchecked{}
 	}
+	return r
+}
+
+func writeJSON(w io.Writer, value any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
+	return encoder.Encode(value)
 }
 
 // Fails reports whether any finding that is not silenced is of this severity or worse.

@@ -37,9 +37,7 @@ var toneColours = map[tone]string{
 // Text writes the result for a person, worst first.
 func (r Result) Text(w io.Writer, options TextOptions) error {
 	p := printer{bufio.NewWriter(w), options}
-	if r.Cluster != "" {
-		p.line(p.paint(bold, "Cluster "+r.Cluster) + "\n")
-	}
+	p.heading(r.Cluster)
 	entries, silenced := incidents(r.Findings)
 	for _, e := range entries {
 		p.entry(e)
@@ -66,6 +64,12 @@ func (p printer) paint(colour, text string) string {
 		return text
 	}
 	return "\x1b[" + colour + "m" + text + "\x1b[0m"
+}
+
+func (p printer) heading(cluster string) {
+	if cluster != "" {
+		p.line(p.paint(bold, "Cluster "+cluster) + "\n")
+	}
 }
 
 func (p printer) entry(e *entry) {

@@ -66,6 +66,11 @@ func (o Options) Check(ctx context.Context, flags ...string) (Result, error) {
 	return Run(ctx, slices.Concat([]string{"check"}, o.flags(), flags)...)
 }
 
+// Preflight is Check for that command.
+func (o Options) Preflight(ctx context.Context, flags ...string) (Result, error) {
+	return Run(ctx, slices.Concat([]string{"preflight"}, o.flags(), flags)...)
+}
+
 // StartCheck is Check in the background. Both outputs go to the process's log.
 func (o Options) StartCheck(group *process.Group, flags ...string) (*process.Process, error) {
 	path, err := Binary()

@@ -95,10 +95,6 @@ func workloadOf(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSele
 		return nil
 	}
 	spec := &template.Spec
-	placement := &corev1.PodSpec{NodeSelector: spec.NodeSelector, Tolerations: spec.Tolerations, HostNetwork: spec.HostNetwork}
-	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
-		placement.Affinity = &corev1.Affinity{NodeAffinity: spec.Affinity.NodeAffinity}
-	}
 	return &state.Workload{
 		Addon:     addon,
 		Kind:      kind,
@@ -106,12 +102,20 @@ func workloadOf(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSele
 		Name:      meta.Name,
 		Selector:  metav1.FormatLabelSelector(selector),
 		Desired:   int(desired),
-		Placement: placement,
+		Placement: placementOf(spec),
 
 		ServiceAccount: cmp.Or(spec.ServiceAccountName, "default"),
 		Packaged:       isPackaged(meta),
 		HeedsExclusion: addon == state.MetalLB && slices.ContainsFunc(spec.Containers, heedsExclusion),
 	}
+}
+
+func placementOf(spec *corev1.PodSpec) *corev1.PodSpec {
+	placement := &corev1.PodSpec{NodeSelector: spec.NodeSelector, Tolerations: spec.Tolerations, HostNetwork: spec.HostNetwork}
+	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
+		placement.Affinity = &corev1.Affinity{NodeAffinity: spec.Affinity.NodeAffinity}
+	}
+	return placement
 }
 
 // heedsExclusion is true of MetalLB's speaker from 0.14, unless it is told otherwise.

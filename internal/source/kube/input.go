@@ -29,6 +29,8 @@ var readers = map[state.Input]func(*input){
 	state.ServingCSRs:     readServingCSRs,
 	state.APIServers:      readAPIServers,
 	state.APIServerCounts: readServerMetrics,
+	state.Pods:            readPods,
+	state.Budgets:         readBudgets,
 }
 
 // An input is how one field of the state is read. Its freshness and its

@@ -25,6 +25,8 @@ type Options struct {
 	Inputs []state.Input
 	// Leases are read as well as those in kube-system.
 	Leases []state.LeaseKey
+	// PodsOf, if set, is the one node whose pods state.Pods has.
+	PodsOf string
 	// ClusterEndpoint is the VIP or load balancer, as a host, host:port or URL.
 	ClusterEndpoint string
 	// Timeout bounds a probe or a call. A page of a list gets twelve times as long.

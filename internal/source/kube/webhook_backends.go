@@ -31,7 +31,7 @@ type backends struct {
 type backend struct {
 	namespace, name string
 	service         store.Table[backendService]
-	slices          store.Table[readyPorts]
+	slices          store.Table[readySlice]
 	feeds           []*store.Feed
 	stop            context.CancelFunc
 }
@@ -42,8 +42,11 @@ type backendService struct {
 	ports map[int32]string
 }
 
-// readyPorts are the port names of an EndpointSlice that has a ready endpoint.
-type readyPorts []string
+// A readySlice is an EndpointSlice that has a ready endpoint.
+type readySlice struct {
+	ports     []string
+	endpoints []state.ServiceEndpoint
+}
 
 func (b *backend) serves(hook *state.Webhook) bool {
 	return b.namespace == hook.ServiceNamespace && b.name == hook.ServiceName
@@ -90,28 +93,35 @@ func (bs *backends) feeds() (all []*store.Feed) {
 	return all
 }
 
-func (bs *backends) judge(hook *state.Webhook) state.Backend {
+func (bs *backends) judge(hook *state.Webhook) (state.Backend, []state.ServiceEndpoint) {
 	bs.mu.Lock()
 	defer bs.mu.Unlock()
 	i := slices.IndexFunc(bs.all, func(b *backend) bool { return b.serves(hook) })
 	if i < 0 || bs.all[i].service.Revision() == 0 || bs.all[i].slices.Revision() == 0 {
-		return state.BackendUnread
+		return state.BackendUnread, nil
 	}
 	b := bs.all[i]
 	found := b.service.Rows()
 	if len(found) == 0 {
-		return state.ServiceMissing
+		return state.ServiceMissing, nil
 	}
 	name, exists := found[0].ports[hook.ServicePort]
 	switch {
 	case found[0].external:
-		return state.BackendOpaque
+		return state.BackendOpaque, nil
 	case !exists:
-		return state.PortMissing
-	case slices.ContainsFunc(b.slices.Rows(), func(ports *readyPorts) bool { return slices.Contains(*ports, name) }):
-		return state.BackendReady
+		return state.PortMissing, nil
 	}
-	return state.NoReadyEndpoint
+	var ready []state.ServiceEndpoint
+	for _, slice := range b.slices.Rows() {
+		if slices.Contains(slice.ports, name) {
+			ready = append(ready, slice.endpoints...)
+		}
+	}
+	if len(ready) == 0 {
+		return state.NoReadyEndpoint, nil
+	}
+	return state.BackendReady, ready
 }
 
 func slimService(service *corev1.Service) *backendService {
@@ -124,13 +134,26 @@ func slimService(service *corev1.Service) *backendService {
 	return slim
 }
 
-func slimSlice(slice *discoveryv1.EndpointSlice) *readyPorts {
-	if !slices.ContainsFunc(slice.Endpoints, func(endpoint discoveryv1.Endpoint) bool { return ptr.Deref(endpoint.Conditions.Ready, true) }) {
+func slimSlice(slice *discoveryv1.EndpointSlice) *readySlice {
+	slim := &readySlice{}
+	for _, endpoint := range slice.Endpoints {
+		if !ptr.Deref(endpoint.Conditions.Ready, true) {
+			continue
+		}
+		ready := state.ServiceEndpoint{Node: ptr.Deref(endpoint.NodeName, "")}
+		if target := endpoint.TargetRef; target != nil && target.Kind == "Pod" {
+			ready.Pod = cmp.Or(target.Namespace, slice.Namespace) + "/" + target.Name
+		}
+		if len(endpoint.Addresses) > 0 {
+			ready.Address = endpoint.Addresses[0]
+		}
+		slim.endpoints = append(slim.endpoints, ready)
+	}
+	if len(slim.endpoints) == 0 {
 		return nil
 	}
-	var names readyPorts
 	for _, port := range slice.Ports {
-		names = append(names, ptr.Deref(port.Name, ""))
+		slim.ports = append(slim.ports, ptr.Deref(port.Name, ""))
 	}
-	return &names
+	return slim
 }

@@ -32,7 +32,7 @@ func readWebhooks(in *input) {
 		k.Webhooks.Data = webhooksIn(configurations)
 		for _, hook := range k.Webhooks.Data {
 			if hook.Backend == state.BackendUnread {
-				hook.Backend = backends.judge(hook)
+				hook.Backend, hook.Endpoints = backends.judge(hook)
 			}
 		}
 	}

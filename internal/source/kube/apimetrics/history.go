@@ -97,7 +97,7 @@ func (h *history) view(address, node string) *state.APIServerMetrics {
 		return view
 	}
 	view.Compared = h.comparedAt > 0 && h.reads-h.comparedAt < state.MetricsWindow
-	view.SlowWrite = h.latest.slowWrite
+	view.SlowWrite, view.Deprecated = h.latest.slowWrite, h.latest.deprecated
 	view.EtcdWrites = h.activity(counterID{kind: etcdWrites})
 	view.SlowEtcdWrites = h.activity(counterID{kind: slowEtcdWrites})
 	view.FailedEtcdWrites = h.activity(counterID{kind: failedEtcdWrites})

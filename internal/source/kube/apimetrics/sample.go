@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 const (
 	maxWebhooks     = 256
 	maxMetricsBytes = 1 << 30
+	maxDeprecated   = 256
 	maxBuckets      = 64
 )
 
@@ -40,10 +42,11 @@ const (
 // A sample is one read of /metrics.
 type sample struct {
 	// process is the server's start time, which tells one process from another.
-	process   float64
-	counters  map[counterID]float64
-	slowWrite time.Duration
-	etcdSize  int64
+	process    float64
+	counters   map[counterID]float64
+	slowWrite  time.Duration
+	etcdSize   int64
+	deprecated []state.DeprecatedAPI
 }
 
 // readSample picks lines from the text format as it streams by. A general
@@ -114,6 +117,8 @@ func (p *sampleParser) add(line []byte) {
 		if string(labelValue(line, "error_type")) != "no_error" {
 			p.addWebhook(failedClosed, line)
 		}
+	case "apiserver_requested_deprecated_apis":
+		p.addDeprecated(line)
 	case "apiserver_request_total":
 	default:
 		return
@@ -129,6 +134,14 @@ func (p *sampleParser) addWebhook(kind counterKind, line []byte) {
 		}
 	}
 	p.counters[id] += sampleValue(line)
+}
+
+func (p *sampleParser) addDeprecated(line []byte) {
+	label := func(name string) string { return redact.Name(string(labelValue(line, name))) }
+	api := state.DeprecatedAPI{Group: label("group"), Version: label("version"), Resource: label("resource"), RemovedIn: state.MinorOf(label("removed_release"))}
+	if api.RemovedIn > 0 && sampleValue(line) > 0 && len(p.deprecated) < maxDeprecated && !slices.Contains(p.deprecated, api) {
+		p.deprecated = append(p.deprecated, api)
+	}
 }
 
 // countSlowWrites uses the nearest bound that is not above slowWrite, or the lowest.
