@@ -57,7 +57,7 @@ func TestGate(t *testing.T) {
 				var progress strings.Builder
 				g := gate{judge: failingOn(finding.Warning), timeout: defaultCheckTimeout, wait: test.wait, progress: &progress}
 				if test.failOn != "" {
-					g.failOn = test.failOn
+					g.judge = failingOn(test.failOn)
 				}
 				g.look = func(ctx context.Context) *check.Report {
 					next := test.looks[0]

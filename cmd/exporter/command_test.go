@@ -134,6 +134,9 @@ func TestStartUpErrorsAreOneLine(t *testing.T) {
 	h := newHome(t)
 	for args, want := range map[string]string{
 		"":                             "give --kubeconfig or --talosconfig",
+		"preflight --to-talos latest":  "--to-talos: want a version",
+		"preflight --to-kubernetes 35": "--to-kubernetes: want a version",
+		"check --node w1":              "--node is for the preflight command",
 		"check":                        "give --kubeconfig or --talosconfig",
 		"chekc":                        "chekc",
 		"--nope":                       "unknown long flag '--nope'",
