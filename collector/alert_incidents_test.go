@@ -151,6 +151,10 @@ func TestAlertsOfFaultsThatComeAndGo(t *testing.T) {
 		name:    "a node is NotReady for 20 seconds every two minutes",
 		changes: []change{during(5*second, 25*second, notReady("w2")).every(2 * minute)}, fires: []firing{after(455*second, "NodeNotReady node=w2")},
 	}, {
+		name:    "that begins as maintenance ends",
+		changes: []change{during(-3*minute, 5*second, cordoned("w2")), during(150*second, 170*second, notReady("w2")).every(2 * minute)},
+		fires:   []firing{after(10*minute, "NodeNotReady node=w2")},
+	}, {
 		name:    "the only stuck pods are replaced each minute, and the agent is dead",
 		changes: []change{always(podCrashes("flannel-w2")), during(35*second, 65*second, podsStuck("w2")).every(minute)},
 		fires:   []firing{after(260*second, "SandboxFailing node=w2")},

@@ -31,14 +31,14 @@ type comeback struct {
 	gap time.Duration
 }
 
-// observe takes one judgement. A start that is excused does not count.
+// observe takes one judgement. A start that is excused counts only as the first.
 func (f *flapping) observe(now time.Time, there, excused bool) {
 	if there && !f.there {
 		gap := now.Sub(f.last)
 		if gap > flapGap {
 			f.returns, gap = nil, 0
 		}
-		if !excused {
+		if !excused || len(f.returns) == 0 {
 			f.returns = append(f.returns, comeback{now, gap})
 		}
 	}
