@@ -798,6 +798,26 @@ spec:
               {{- end }}
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosClusterEndpointDown.md
             summary: The cluster's endpoint does not work.
+        - alert: TalosClusterEndpointNeverReached
+          expr: group by (cluster, address) (talos_health:alert{alertname="TalosClusterEndpointNeverReached"})
+          for: 10m
+          labels:
+            collector: apiserver
+            severity: warning
+          annotations:
+            description: |-
+              The VIP or load balancer at {{ $labels.address }} has never answered the exporter. It is down, or cannot be reached from there.
+              {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosClusterEndpointNeverReached', cluster=%q, address=%q}[1h]))" $labels.cluster $labels.address | query }}
+              {{- with .Labels.detail }}
+              {{ . }}
+              {{- end }}
+              {{- with .Labels.why }}
+              Cause: {{ . }}.
+              {{- end }}
+              Next: {{ .Labels.next }}
+              {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosClusterEndpointNeverReached.md
+            summary: The exporter has never reached the cluster's endpoint.
         - alert: TalosWebhookFailingClosed
           expr: group by (cluster, configuration) (talos_health:alert{alertname="TalosWebhookFailingClosed"} <= time() - 240)
           for: 1m

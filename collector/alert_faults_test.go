@@ -64,7 +64,7 @@ var alertFaults = []struct {
 	{"NodeMaintenanceStuck node=w2", minute, func(s *scene) { s.node("w2").Cordoned, s.node("w2").CordonedSince = true, ago(hour) }, "Cause: cordoned."},
 	{"KubeletCSRPending node=w2", 10 * minute, csrPending, "Next: kubectl get csr"},
 	{"ServiceUnhealthy node=w2 talos_service=kubelet", 5 * minute, serviceDown("w2", "kubelet"), "Next: talosctl -n 192.0.2.5 service kubelet"},
-	{"ClockNotSynced node=w2", 10 * minute, clockNotSynced, "Next: talosctl -n 192.0.2.5 time"},
+	{"ClockNotSynced node=w2", 10 * minute, clockNotSynced, "Next: talosctl -n 192.0.2.5 logs controller-runtime"},
 	{"MachineNotReady node=w2", 15 * minute, conditionUnmet("network"), "Unmet conditions: network."},
 	{"DiagnosticRaised node=w2 diagnostic=kubelet-csr", 10 * minute, diagnosticRaised, "Cause: kubelet_serving_cert."},
 	{"ManifestNotApplied", 10 * minute, manifestFails, "Manifests: 99-monitors. Nodes: cp1 cp2 cp3."},

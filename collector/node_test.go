@@ -153,9 +153,8 @@ func TestControllers(t *testing.T) {
 		},
 		logs: []string{"cp1"},
 	}, {
-		name: "harmless, brief, or at boot",
+		name: "brief, or at boot",
 		change: func(w *world) {
-			w.failController("w1", "runtime.KernelParamSpecController", finding.Other, ago(time.Hour), now)
 			w.failController("w1", "k8s.NodeApplyController", cause.APIServerUnreachable, ago(20*time.Second), now)
 			w.machine("w2").Machine.Data.Booted = ago(4 * time.Minute)
 			w.failController("w2", "k8s.NodeApplyController", cause.APIServerUnreachable, ago(3*time.Minute), now)

@@ -120,12 +120,26 @@ func TestExpectedRBAC(t *testing.T) {
 		},
 		findings: lostRole, omits: []string{"upgrade-k8s"},
 	}, {
-		name: "an image pinned by digest is of the same version",
+		name: "nor for an image from a mirror, which it would replace",
 		change: func(w *world) {
 			w.uninstall(stock.TalosNodes[0])
-			w.machine("cp1").StaticPods.Data[0].Pod.Spec.Containers[0].Image = "mirror.example.com:5000/kube-apiserver:v1.34.3@sha256:0a1b"
+			w.machine("cp1").StaticPods.Data[0].Pod.Spec.Containers[0].Image = "mirror.example.com:5000/kube-apiserver:v1.34.3"
 		},
-		findings: lostRole, says: []string{"upgrade-k8s --to v1.34.3"},
+		findings: lostRole, omits: []string{"upgrade-k8s"},
+	}, {
+		name: "nor for one pinned by digest",
+		change: func(w *world) {
+			w.uninstall(stock.TalosNodes[0])
+			w.machine("cp1").StaticPods.Data[0].Pod.Spec.Containers[0].Image = "registry.k8s.io/kube-apiserver:v1.34.3@sha256:0a1b"
+		},
+		findings: lostRole, omits: []string{"upgrade-k8s"},
+	}, {
+		name: "on stock images it is, with a warning about those that cannot be seen",
+		change: func(w *world) {
+			w.uninstall(stock.TalosNodes[0])
+			w.machine("cp1").StaticPods.Data[0].Pod.Spec.Containers[0].Image = "registry.k8s.io/kube-apiserver:v1.34.3"
+		},
+		findings: lostRole, says: []string{"upgrade-k8s --to v1.34.3 --manifests-no-prune --dry-run", "--kubelet-image"},
 	}})
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/report"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
 )
 
 var errInterrupted = errors.New("interrupted before the cluster had been read")
@@ -24,7 +23,7 @@ func checkCluster(ctx context.Context, f *flags, logger *slog.Logger) (exitCode,
 		return exitUnknown, err
 	}
 	code, _ := judge(last)
-	return code, printResult(f, report.Of(last), report.TextOptions{Now: last.Time, Scope: scopeOf(f, last)})
+	return code, printResult(f, report.Of(last), report.TextOptions{Now: last.Time, Scope: scopeOf(last)})
 }
 
 // A judgement gives a report's exit code, and what stands in the way in a line.
@@ -45,20 +44,19 @@ func lookUntil(ctx context.Context, f *flags, logger *slog.Logger, judge judgeme
 	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	go m.Run(watching)
-	return gate{look: m.Settled, judge: judge, timeout: f.checkTimeout, wait: f.wait, progress: os.Stderr}.run(ctx)
+	g := gate{look: m.Settled, judge: judge, timeout: f.checkTimeout, wait: f.wait, progress: os.Stderr}
+	if f.timeoutGrows {
+		g.nodes = func() int { return len(m.Report().Nodes) }
+	}
+	return g.run(ctx)
 }
 
-func scopeOf(f *flags, r *check.Report) string {
-	scope := fmt.Sprintf("Nodes known: %d.", len(r.Nodes))
-	chosenByFlag := f.credentials != kube.Credentials{} || f.talos.Talosconfig != "" || f.talos.Context != ""
-	if chosenByFlag && len(r.Findings) > 0 {
-		scope += "\nThe fixes act on the current contexts of kubectl and talosctl. Point those at this cluster before you paste one."
-	}
-	return scope
-}
+func scopeOf(r *check.Report) string { return fmt.Sprintf("Nodes known: %d.", len(r.Nodes)) }
 
 const (
 	lookInterval = time.Second
+	// timePerHundredNodes is added to a timeout that was not given.
+	timePerHundredNodes = 5 * time.Second
 	// progressInterval is how often progress is repeated while nothing changes.
 	progressInterval = 15 * time.Second
 )
@@ -69,6 +67,8 @@ type gate struct {
 	judge         judgement
 	timeout, wait time.Duration
 	progress      io.Writer
+	// nodes, if set, counts those known so far, for which a look gets longer.
+	nodes func() int
 }
 
 func verdict(result report.Result, failOn finding.Severity) exitCode {
@@ -118,8 +118,18 @@ func (g gate) run(ctx context.Context) (*check.Report, error) {
 }
 
 func (g gate) lookOnce(ctx context.Context) *check.Report {
-	ctx, cancel := context.WithTimeout(ctx, g.timeout)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	timeout := time.AfterFunc(g.timeout, func() {
+		if g.nodes != nil {
+			select {
+			case <-time.After(time.Duration(g.nodes()/100) * timePerHundredNodes):
+			case <-ctx.Done():
+			}
+		}
+		cancel()
+	})
+	defer timeout.Stop()
 	return g.look(ctx)
 }
 

@@ -87,3 +87,15 @@ func TestGate(t *testing.T) {
 		})
 	}
 }
+
+func TestALookGetsLongerWithTheCluster(t *testing.T) {
+	for nodes, want := range map[int]time.Duration{99: defaultCheckTimeout, 1000: 62 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			g := gate{timeout: defaultCheckTimeout, nodes: func() int { return nodes }, look: func(ctx context.Context) *check.Report { <-ctx.Done(); return nil }}
+			began := time.Now()
+			if g.lookOnce(t.Context()); time.Since(began) != want {
+				t.Errorf("%d nodes had %s, want %s", nodes, time.Since(began), want)
+			}
+		})
+	}
+}

@@ -138,6 +138,8 @@ func TestStartUpErrorsAreOneLine(t *testing.T) {
 		"preflight --to-kubernetes 35": "--to-kubernetes: want a version",
 		"check --node w1":              "--node is for the preflight command",
 		"check":                        "give --kubeconfig or --talosconfig",
+		"--no-talos --no-kubernetes":   "together leave nothing to look at",
+		"check --no-talos":             "with --no-talos, give --kubeconfig or",
 		"chekc":                        "chekc",
 		"--nope":                       "unknown long flag '--nope'",
 		"--talos.interval=0s":          "--talos.interval: want a duration above zero",

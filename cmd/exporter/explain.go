@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
-	"github.com/taloshealthexporter/talos-health-exporter/collector/controller"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/explain"
@@ -59,7 +58,7 @@ func explainFiles(f *flags) (exitCode, error) {
 func (e *explanation) read(name string) error {
 	var binary []error
 	texts := e.texts
-	options := bundle.Options{IgnoredControllers: controller.Ignored(e.config), Text: func(name string, r io.Reader) error {
+	options := bundle.Options{IgnoredControllers: e.config.Ignore.Controllers, Text: func(name string, r io.Reader) error {
 		err := e.text.Read(name, r)
 		if errors.Is(err, explain.ErrNotText) {
 			binary = append(binary, err)

@@ -2,7 +2,9 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -38,6 +40,8 @@ const (
 type flags struct {
 	command string
 	files   []string
+	// warnings are about flags that have no effect.
+	warnings []string
 
 	useKube, useTalos bool
 
@@ -52,6 +56,8 @@ type flags struct {
 
 	output, failOn     string
 	wait, checkTimeout time.Duration
+	// timeoutGrows is set unless the timeout was given.
+	timeoutGrows bool
 
 	web         *web.FlagConfig
 	webFindings string
@@ -119,7 +125,7 @@ func (f *flags) addTalosFlags(app *kingpin.Application) {
 	listFlag(app, &f.talos.Endpoints, "talos.endpoints", "Talos endpoints to dial, in place of those of the context.")
 	listFlag(app, &f.talos.Nodes, "talos.nodes", "Nodes to poll besides those that are discovered, in place of those of the context.")
 	durationFlag(app, &f.talos.Interval, talos.DefaultInterval, "talos.interval",
-		fmt.Sprintf("How often each node's liveness, services and etcd are read. With --wait, the default is %s.", waitInterval))
+		fmt.Sprintf("How often each node's liveness, services and etcd are read. With --wait, the default is %s, and in serving through Omni 1m.", waitInterval))
 	durationFlag(app, &f.talos.SlowInterval, talos.DefaultSlowInterval, "talos.slow-interval",
 		fmt.Sprintf("How often slow-changing resources are read from a node whose state has not changed. With --wait, the default is %s.", waitSlowInterval))
 	durationFlag(app, &f.talos.Timeout, talos.DefaultTimeout, "talos.timeout", "Time allowed for a call to Talos.")
@@ -130,7 +136,7 @@ func (f *flags) addReportFlags(app *kingpin.Application) {
 	choiceFlag(app, &f.output, "output", "For check and explain: the format of the report.", "text", "json").Short('o')
 	choiceFlag(app, &f.failOn, "fail-on", "For check and explain: the least severity that fails. For explain, the default is info.", string(finding.Warning), string(finding.Critical), string(finding.Info))
 	durationFlag(app, &f.wait, 0, "wait", "For check: keep looking for up to this long, until nothing fails and nothing is unchecked.")
-	durationFlag(app, &f.checkTimeout, defaultCheckTimeout, "check.timeout", "For check: time allowed for one look. What is unread by then is unchecked.")
+	durationFlag(app, &f.checkTimeout, defaultCheckTimeout, "check.timeout", "For check: time allowed for one look. What is unread by then is unchecked. Unless given, it grows by 5s for every 100 nodes.")
 }
 
 func (f *flags) addPreflightFlags(app *kingpin.Application) {
@@ -175,6 +181,10 @@ func parseFlags(args []string) (*flags, error) {
 			return nil, fmt.Errorf("--%s is for the check command, not for %s; see --help", name, f.command)
 		}
 	}
+	f.warnOfUnused(given, "kubernetes", "kube", f.useKube)
+	f.warnOfUnused(given, "talos", "talos", f.useTalos)
+	f.timeoutGrows = !given["check.timeout"]
+	f.talos.SpareOmni = f.command == serveCommand && !given["talos.interval"] && !given["talos.slow-interval"]
 	if looksOnce && !given["log.level"] {
 		f.logLevel = "error"
 	}
@@ -196,6 +206,20 @@ func parseFlags(args []string) (*flags, error) {
 		f.kube.Once = !f.kube.AwaitSamples
 	}
 	return f, nil
+}
+
+// warnOfUnused names the flags of a source that is turned off. They are no error,
+// since its switch is often added to a command line that has them.
+func (f *flags) warnOfUnused(given map[string]bool, source, prefix string, used bool) {
+	var unused []string
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if !used && name != source && strings.HasPrefix(name, prefix) {
+			unused = append(unused, "--"+name)
+		}
+	}
+	if len(unused) > 0 {
+		f.warnings = append(f.warnings, fmt.Sprintf("--no-%s leaves %s without effect", source, strings.Join(unused, ", ")))
+	}
 }
 
 // spellSwitches turns --name=false into --no-name, the only form that kingpin knows.

@@ -50,6 +50,14 @@ func run(args []string) (exitCode, error) {
 	}
 	logger := newLogger(os.Stderr, f.logFormat, logLevels[f.logLevel])
 	routeLibraryLogs(logger)
+	for _, warning := range f.warnings {
+		// The other commands log only errors.
+		if f.command == serveCommand {
+			logger.Warn(warning)
+		} else {
+			fmt.Fprintf(os.Stderr, "%s: warning: %s\n", program, warning)
+		}
+	}
 
 	switch {
 	case f.configCheck:
@@ -92,6 +100,8 @@ func serve(ctx context.Context, f *flags, logger *slog.Logger) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
 	if err := checkWebConfig(f); err != nil {
 		return err
 	}
@@ -108,6 +118,7 @@ func serve(ctx context.Context, f *flags, logger *slog.Logger) error {
 	go m.Settled(firstLook)
 	n := notify.New(notify.Options{Current: m.Current, Config: m.Config().Notify, Speed: f.speed, Logger: logger})
 	go n.Run(watching)
+	go reloadOn(ctx, hangups, f, logger, m, n)
 	return server.Run(ctx, server.Options{Monitor: m, Notifier: n, Findings: server.Audience(f.webFindings), Timeout: f.webTimeout, Logger: logger}, f.web)
 }
 

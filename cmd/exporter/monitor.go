@@ -8,8 +8,6 @@ import (
 	"github.com/prometheus/common/version"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
-	"github.com/taloshealthexporter/talos-health-exporter/collector/apiserver"
-	"github.com/taloshealthexporter/talos-health-exporter/collector/controller"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/health"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/preflight"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -44,7 +42,10 @@ func enabledChecks(f *flags) []*check.Check {
 // newMonitor reads every file, and dials nothing.
 func newMonitor(f *flags, logger *slog.Logger) (*monitor.Monitor, error) {
 	o := f.monitor
-	o.Logger = logger
+	o.Logger, o.Access = logger, f.access()
+	if !f.useKube && !f.useTalos {
+		return nil, errors.New("--no-kubernetes and --no-talos together leave nothing to look at")
+	}
 	if o.Checks = enabledChecks(f); len(o.Checks) == 0 {
 		return nil, errors.New("every collector is turned off, so there is nothing to do")
 	}
@@ -62,10 +63,21 @@ func newMonitor(f *flags, logger *slog.Logger) (*monitor.Monitor, error) {
 		return nil, err
 	}
 	if o.Kube == nil && o.Talos == nil {
-		return nil, errors.New("no cluster to look at: give --kubeconfig or --talosconfig, or set KUBECONFIG or TALOSCONFIG")
+		return nil, noCluster(f)
 	}
 	logger.Info("Starting "+program, "version", version.Version, "revision", version.GetRevision(), "kubernetes", o.Kube != nil, "talos", o.Talos != nil)
 	return monitor.New(o), nil
+}
+
+// noCluster does not ask for the credentials of a source that is turned off.
+func noCluster(f *flags) error {
+	switch {
+	case !f.useTalos:
+		return errors.New("no cluster to look at: with --no-talos, give --kubeconfig or set KUBECONFIG")
+	case !f.useKube:
+		return errors.New("no cluster to look at: with --no-kubernetes, give --talosconfig or set TALOSCONFIG")
+	}
+	return errors.New("no cluster to look at: give --kubeconfig or --talosconfig, or set KUBECONFIG or TALOSCONFIG")
 }
 
 // newKubeSource returns nil if it is turned off, or there are no credentials.
@@ -93,8 +105,8 @@ func newKubeSource(f *flags, m monitor.Options) (source *kube.Source, context st
 		o.Inputs, o.Once = append(o.Inputs, state.APIServerCounts), false
 	}
 	o.PodsOf = m.Upgrade.Node
-	o.Leases = apiserver.LeaseKeys(m.Config)
-	o.SlowWrite = m.Config.Thresholds.EtcdSlowWrite
+	settings := kubeSettings(m.Config)
+	o.Leases, o.SlowWrite = settings.Leases, settings.SlowWrite
 	o.Logger = m.Logger.With("source", "kubernetes")
 	source, err = kube.New(o)
 	return source, context, err
@@ -107,7 +119,7 @@ func newTalosSource(f *flags, m monitor.Options) (*talos.Source, error) {
 	}
 	o := f.talos
 	_, o.Inputs = check.Inputs(m.Checks)
-	o.IgnoredControllers = controller.Ignored(m.Config)
+	o.IgnoredControllers = m.Config.Ignore.Controllers
 	o.Logger = m.Logger.With("source", "talos")
 	source, err := talos.New(o)
 	if !errors.Is(err, talos.ErrNotConfigured) {

@@ -25,7 +25,7 @@ func preflightCluster(ctx context.Context, f *flags, logger *slog.Logger) (exitC
 		return exitUnknown, err
 	}
 	result := report.PreflightOf(last, failOn)
-	return preflightCodes[result.Verdict], printResult(f, result, report.TextOptions{Now: last.Time, Scope: scopeOf(f, last)})
+	return preflightCodes[result.Verdict], printResult(f, result, report.TextOptions{Now: last.Time, Scope: scopeOf(last)})
 }
 
 // checkNodeName leaves it to the report to say so if the nodes could not be read.

@@ -132,7 +132,7 @@ var (
 		Meaning: "Something answers there, with a certificate that has expired, lacks that name, or is not from the cluster's CA.",
 		Steps: []finding.Step{
 			{Say: "Look at the certificate.", Run: "openssl s_client -connect {name} </dev/null | openssl x509 -noout -issuer -dates -ext subjectAltName"},
-			{Say: "Add a missing name to the certSANs of the API server. Renew an expired certificate."},
+			{Say: "Add a missing name to the certificate of the API server, on Talos under cluster.apiServer.certSANs. Renew an expired certificate."},
 		},
 	}
 )

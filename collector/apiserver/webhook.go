@@ -139,13 +139,16 @@ func judgeWebhooks(c *state.Cluster, r *check.Result) {
 				calls.add(seen.FailedClosed, seen.All.Recent-seen.FailedOpen.Recent, "closed")
 			}
 		}
+		if webhook.OnlyCallsTell() && isLikeliest(webhook, namesakes, true) && !calls.lasting {
+			calls.addTotals(c, r, webhook)
+		}
 		judgeWebhook(r, webhook, calls, c.Fresh(state.APIServerCounts))
 	}
 }
 
 func countFailedCalls(r *check.Result, server *state.APIServerMetrics, name string) {
 	validating, mutating := server.Webhooks[state.WebhookKey{Name: name}], server.Webhooks[state.WebhookKey{Name: name, Mutating: true}]
-	if validating != (state.WebhookCalls{}) || mutating != (state.WebhookCalls{}) {
+	if validating.FailedOpen.Total+validating.FailedClosed.Total+mutating.FailedOpen.Total+mutating.FailedClosed.Total > 0 {
 		r.Set(webhookFailedCalls, validating.FailedOpen.Total+mutating.FailedOpen.Total, name, "open", server.Node, server.Address)
 		r.Set(webhookFailedCalls, validating.FailedClosed.Total+mutating.FailedClosed.Total, name, "closed", server.Node, server.Address)
 	}
@@ -170,7 +173,9 @@ type failedCalls struct {
 	mode       string
 	// lasting is set when they keep failing, and often when they are no rare exception.
 	lasting, often bool
-	since          time.Time
+	// always is set when no call has ever got through.
+	always bool
+	since  time.Time
 }
 
 func (f *failedCalls) add(failed state.Activity, all int, mode string) {
@@ -183,6 +188,26 @@ func (f *failedCalls) add(failed state.Activity, all int, mode string) {
 	}
 	if f.since.IsZero() || failed.Since.Before(f.since) {
 		f.since = failed.Since
+	}
+}
+
+// addTotals judges a webhook by all its calls since the API servers started, which takes
+// only one sample. Those do not say when a call failed, unless every one has.
+func (f *failedCalls) addTotals(c *state.Cluster, r *check.Result, webhook *state.Webhook) {
+	var failed, all float64
+	compared := false
+	for _, server := range c.Kube.APIServerCounts.Current() {
+		seen := server.Webhooks[state.WebhookKey{Name: webhook.Name, Mutating: webhook.Mutating}]
+		failed, all, compared = failed+seen.FailedClosed.Total, all+seen.All.Total, compared || server.Compared
+	}
+	switch about := "webhook " + webhook.Name + ": "; {
+	case all > 0 && failed >= all:
+		f.count, f.mode, f.lasting, f.often, f.always = int(failed), "closed", true, true, true
+	case compared:
+	case failed > 0 && failed >= blockingShare*all:
+		r.Uncheck("", fmt.Sprintf("%s%.0f of its %.0f calls have failed, and one look cannot tell whether they still do; --wait can", about, failed, all))
+	default:
+		r.Skip("", about+"it is not checked, since it has no pods in the cluster to look at; the API servers count few failed calls, or none")
 	}
 }
 
@@ -222,7 +247,9 @@ func judgeWebhook(r *check.Result, webhook *state.Webhook, calls failedCalls, ca
 		about.Cause, evidence = cause.BackendDown, []string{service + " has no ready endpoint"}
 	default:
 	}
-	if calls.all > calls.count {
+	if calls.always {
+		evidence = append(evidence, fmt.Sprintf("every call since the API servers started has failed, %d in all", calls.count))
+	} else if calls.all > calls.count {
 		evidence = append(evidence, fmt.Sprintf("%d of %d recent calls failed %s", calls.count, calls.all, calls.mode))
 	} else if calls.count > 0 {
 		evidence = append(evidence, fmt.Sprintf("%d recent calls failed %s", calls.count, calls.mode))

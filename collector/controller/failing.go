@@ -68,17 +68,7 @@ const (
 	minControllerErrors = 3
 )
 
-// harmlessControllers fail for ever on nodes that are containers.
-var harmlessControllers = config.Patterns{"runtime.KernelParamSpecController", "runtime.KmsgLogDeliveryController"}
-
-// Ignored returns the patterns of controllers whose failures raise
-// no finding.
-func Ignored(cfg *config.Config) []string {
-	return slices.Concat(harmlessControllers, cfg.Ignore.Controllers)
-}
-
 func judgeControllers(c *state.Cluster, r *check.Result) {
-	ignored := config.Patterns(Ignored(c.Config))
 	for _, n := range r.Reachable(c.Nodes) {
 		settled := r.Settled(c, n)
 		if settled && !r.Readable(n, "controller log", n.Talos.Controllers.Err()) {
@@ -86,7 +76,8 @@ func judgeControllers(c *state.Cluster, r *check.Result) {
 		}
 		for _, failure := range n.Talos.Controllers.Current() {
 			holdsUpBoot := n.Talos.Machine.Data.Stage == "booting" && heldUp(n, failure.Controller) != ""
-			if !settled && !holdsUpBoot || !keepsFailing(c, n, failure) || ignored.Match(failure.Controller) {
+			if !settled && !holdsUpBoot || !keepsFailing(c, n, failure) || c.Config.Ignore.Controllers.Match(failure.Controller) ||
+				n.Talos.ForWantOfAKernel(failure) {
 				continue
 			}
 			cover, shown := shownByState(c, n, failure)

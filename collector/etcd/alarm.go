@@ -18,7 +18,7 @@ import (
 var alarmCheck = &check.Check{
 	Collector: "etcd",
 	Needs:     []state.Input{state.Services, state.EtcdMembers},
-	Uses:      []state.Input{state.Nodes},
+	Uses:      []state.Input{state.Nodes, state.Machines},
 	Gauges:    []*metric.Desc{etcdMemberAlarm},
 	Problems:  []*check.Problem{EtcdAlarm},
 	Judge:     judgeAlarms,
@@ -72,6 +72,7 @@ var EtcdAlarm = &check.Problem{
 			Steps: []finding.Step{
 				{Say: "Take a snapshot from a sound member first.", Run: "talosctl -n {peer} etcd snapshot etcd-before-repair.snapshot"},
 				readEtcdLog,
+				finding.OwnPartition("ETCD"),
 				{Say: "Then remove the corrupt member and reset the EPHEMERAL partition of {node}, so that it joins afresh. Disarm the alarm last."},
 			},
 		},

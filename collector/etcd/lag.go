@@ -13,7 +13,7 @@ import (
 var lagCheck = &check.Check{
 	Collector: "etcd",
 	Needs:     []state.Input{state.Services, state.EtcdMembers},
-	Uses:      []state.Input{state.Nodes},
+	Uses:      []state.Input{state.Nodes, state.Machines},
 	Gauges:    []*metric.Desc{etcdMemberLag},
 	Problems:  []*check.Problem{EtcdMemberLagging},
 	Judge:     judgeLag,

@@ -14,7 +14,7 @@ import (
 var learnerCheck = &check.Check{
 	Collector: "etcd",
 	Needs:     []state.Input{state.Services, state.EtcdMembers},
-	Uses:      []state.Input{state.Nodes},
+	Uses:      []state.Input{state.Nodes, state.Machines},
 	Gauges:    []*metric.Desc{etcdMemberLearner},
 	Problems:  []*check.Problem{EtcdLearner},
 	Judge:     judgeLearners,

@@ -15,7 +15,7 @@ import (
 var memberCheck = &check.Check{
 	Collector: "etcd",
 	Needs:     []state.Input{state.Services, state.EtcdMembers},
-	Uses:      []state.Input{state.Nodes},
+	Uses:      []state.Input{state.Nodes, state.Machines},
 	Gauges:    []*metric.Desc{etcdMemberHealthy, etcdMemberLeader},
 	Problems:  []*check.Problem{EtcdMemberUnhealthy},
 	Judge:     judgeMembers,

@@ -15,7 +15,7 @@ import (
 var memberListsCheck = &check.Check{
 	Collector: "etcd",
 	Needs:     []state.Input{state.Services, state.EtcdMembers},
-	Uses:      []state.Input{state.Nodes},
+	Uses:      []state.Input{state.Nodes, state.Machines},
 	Gauges:    []*metric.Desc{etcdMembersConsistent},
 	Problems:  []*check.Problem{EtcdMembersDiffer},
 	Judge:     judgeMemberLists,
@@ -43,6 +43,7 @@ var EtcdMembersDiffer = &check.Problem{
 	Impact: "If it lasts, there are two etcd clusters, and each API server sees a different Kubernetes.",
 	Steps: []finding.Step{
 		{Say: "Compare the lists.", Run: "talosctl -n {address} etcd members"}, {Run: "talosctl -n {peer} etcd members"},
+		finding.OwnPartition("ETCD"),
 		{Say: "A node that lists only itself was bootstrapped apart. Take a snapshot of each side, then reset the EPHEMERAL partition of the wrong one."},
 	},
 	Causes: []finding.CauseEntry{{Cause: cause.EtcdClusterIDMismatch, Meaning: "The lists have no member in common: more than one node was bootstrapped, or one kept the data of an older cluster."}},

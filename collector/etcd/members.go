@@ -46,7 +46,7 @@ func Join(c *state.Cluster) Members {
 	etcd := Members{Lists: map[string][]*state.Node{}}
 	// Ignored nodes still vote.
 	for _, view := range c.Talos.Nodes {
-		if n := c.AnyNode(view.Name); n.ControlPlane() {
+		if n := c.AnyNode(view.Name); n.ControlPlane() && !n.LeavesOut(state.EtcdService) {
 			seat := newSeat(n)
 			if c.Saved {
 				seat.savedID = view.Etcd.MemberID

@@ -18,7 +18,7 @@ import (
 var quorumCheck = &check.Check{
 	Collector: "etcd",
 	Needs:     []state.Input{state.Services, state.EtcdMembers},
-	Uses:      []state.Input{state.Nodes},
+	Uses:      []state.Input{state.Nodes, state.Machines},
 	Gauges:    []*metric.Desc{etcdHasQuorum, etcdFailureTolerance},
 	Problems:  []*check.Problem{EtcdQuorumLost},
 	Judge:     judgeQuorum,
@@ -93,6 +93,10 @@ var (
 
 func judgeQuorum(c *state.Cluster, r *check.Result) {
 	etcd := Join(c)
+	if len(etcd.Seats) == 0 && slices.ContainsFunc(c.ControlPlanes, func(n *state.Node) bool { return n.LeavesOut(state.EtcdService) }) {
+		r.Skip("", "the machines are configured without etcd")
+		return
+	}
 	if len(etcd.Seats) == 0 {
 		r.CannotSee("no control-plane node is known")
 		return

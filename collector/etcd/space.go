@@ -13,7 +13,7 @@ import (
 var spaceCheck = &check.Check{
 	Collector: "etcd",
 	Needs:     []state.Input{state.Services, state.EtcdMembers},
-	Uses:      []state.Input{state.Nodes},
+	Uses:      []state.Input{state.Nodes, state.Machines},
 	Gauges:    []*metric.Desc{etcdDBSize, etcdDBInUse, etcdDBQuota},
 	Problems:  []*check.Problem{EtcdSpaceLow},
 	Judge:     judgeSpace,

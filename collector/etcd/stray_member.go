@@ -15,7 +15,7 @@ import (
 var strayMemberCheck = &check.Check{
 	Collector: "etcd",
 	Needs:     []state.Input{state.Services, state.EtcdMembers},
-	Uses:      []state.Input{state.Nodes},
+	Uses:      []state.Input{state.Nodes, state.Machines},
 	Gauges:    []*metric.Desc{etcdMemberWithoutNode, etcdMemberHealthy},
 	Problems:  []*check.Problem{EtcdMemberWithoutNode},
 	Judge:     judgeStrayMembers,

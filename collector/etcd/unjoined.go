@@ -14,7 +14,7 @@ import (
 var unjoinedCheck = &check.Check{
 	Collector: "etcd",
 	Needs:     []state.Input{state.Services, state.EtcdMembers},
-	Uses:      []state.Input{state.Nodes},
+	Uses:      []state.Input{state.Nodes, state.Machines},
 	Gauges:    []*metric.Desc{etcdNodeWithoutMember},
 	Problems:  []*check.Problem{EtcdNodeWithoutMember},
 	Judge:     judgeUnjoined,
@@ -30,7 +30,7 @@ var unjoinedCheck = &check.Check{
 		ExplainedBy: []check.Explanation{check.ClockNotSynced, {Alert: "TalosEtcdMemberWithoutNode"}},
 		Guide: check.Guide{
 			Meaning: "A control-plane node has not joined etcd, or its member was removed.",
-			Fix:     "Remove any dead member, and let a learner finish. A node whose member was removed keeps its old data, and joins only after its EPHEMERAL partition is reset.",
+			Fix:     "Remove any dead member, and let a learner finish. A node whose member was removed keeps its old data, and joins only after its EPHEMERAL partition is reset, or its ETCD partition where it has one.",
 			Proof:   finding.Step{Say: "The node is listed, and is not a learner.", Run: "talosctl -n {peer} etcd members"},
 		},
 	}},

@@ -59,7 +59,16 @@ func verdictOf(err error, ok bool) check.Verdict {
 	return passIf(ok)
 }
 
+// withService returns the nodes whose configuration does not leave the service out.
+func (t *tally) withService(nodes []*state.Node, id string) []*state.Node {
+	t.skipReason = "the machines are configured without " + id
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *state.Node) bool { return n.LeavesOut(id) })
+}
+
 func checkEtcdHealthy(c *state.Cluster, t *tally) {
+	if len(c.ControlPlanes) > 0 && len(t.withService(c.ControlPlanes, state.EtcdService)) == 0 {
+		return
+	}
 	for _, seat := range etcd.Join(c).Seats {
 		if seat.Checked {
 			t.node(seat.Node, passIf(seat.Health.OK))
@@ -71,10 +80,13 @@ func checkEtcdHealthy(c *state.Cluster, t *tally) {
 
 func checkEtcdMembersConsistent(c *state.Cluster, t *tally) {
 	lists := etcd.Join(c).Lists
-	t.eachMachine(c.ControlPlanes, func(n *state.Node) check.Verdict { return verdictOf(n.Talos.Etcd.Members.Err(), len(lists) == 1) })
+	t.eachMachine(t.withService(c.ControlPlanes, state.EtcdService), func(n *state.Node) check.Verdict { return verdictOf(n.Talos.Etcd.Members.Err(), len(lists) == 1) })
 }
 
 func checkEtcdMembersAreControlPlanes(c *state.Cluster, t *tally) {
+	if len(c.ControlPlanes) > 0 && len(t.withService(c.ControlPlanes, state.EtcdService)) == 0 {
+		return
+	}
 	members := etcd.Join(c)
 	if len(members.Lists) == 0 {
 		t.cluster(check.Undecided)
@@ -128,7 +140,7 @@ func checkDiagnostics(c *state.Cluster, t *tally) {
 
 // checkKubelets covers workers too, which talosctl does not.
 func checkKubelets(c *state.Cluster, t *tally) {
-	t.eachMachine(c.Nodes, func(n *state.Node) check.Verdict {
+	t.eachMachine(t.withService(c.Nodes, state.KubeletService), func(n *state.Node) check.Verdict {
 		return verdictOf(n.Talos.Services.Err(), n.ServiceWorks(state.KubeletService))
 	})
 }
@@ -143,7 +155,7 @@ func checkBootFinished(c *state.Cluster, t *tally) {
 func checkNodesReported(c *state.Cluster, t *tally) {
 	for _, n := range c.Nodes {
 		switch {
-		case n.Talos == nil || n.Talos.SkipsRegistration:
+		case n.Talos == nil || n.Talos.SkipsRegistration || n.LeavesOut(state.KubeletService):
 		case n.Kube != nil || n.Talos.Named:
 			t.node(n, passIf(n.Kube != nil))
 		default:
@@ -154,7 +166,7 @@ func checkNodesReported(c *state.Cluster, t *tally) {
 
 // checkStaticPods wants the pods ready, where talosctl wants only that they exist.
 func checkStaticPods(c *state.Cluster, t *tally) {
-	t.eachMachine(c.ControlPlanes, func(n *state.Node) check.Verdict {
+	t.eachMachine(t.withService(c.ControlPlanes, state.KubeletService), func(n *state.Node) check.Verdict {
 		verdict := verdictOf(n.Talos.StaticPods.Err(), slices.ContainsFunc(n.Talos.StaticPods.Data, func(pod state.StaticPod) bool {
 			return pod.Name == state.KubeAPIServer
 		}))

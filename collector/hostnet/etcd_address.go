@@ -38,6 +38,7 @@ var EtcdAddressWrong = &check.Problem{
 		Cause: etcdOnOtherNetwork, Meaning: "The member does not work, and is on another network than the rest, although its node is on theirs too.",
 		Steps: []finding.Step{
 			{Say: "Compare the peer addresses of the members.", Run: "talosctl -n {peer} etcd members"},
+			finding.OwnPartition("ETCD"),
 			{Say: "Name the network of the others under cluster.etcd.advertisedSubnets. Then remove the member, and reset EPHEMERAL on {node}, so that it joins again."},
 		},
 	}},

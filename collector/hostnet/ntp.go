@@ -16,7 +16,7 @@ var ntpCheck = &check.Check{
 	Problems:  []*check.Problem{NTPFailing},
 	Alerts: []check.Alert{{
 		Name: "TalosNTPFailing", Lists: check.ByNode, For: time.Hour, MutedBy: check.ColdStart,
-		Next: "talosctl -n {address} time",
+		Next: cause.TimeErrors,
 	}},
 	Judge: judgeNTP,
 }

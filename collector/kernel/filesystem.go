@@ -35,7 +35,7 @@ var FilesystemDamaged = &check.Problem{
 		Cause:   ioErrors,
 		Meaning: "Talos gets I/O errors on EPHEMERAL: its disk has failed, or its filesystem has shut down. The lines that said which have left the kernel's log.",
 		Steps: []finding.Step{
-			{"See whether the system disk of {node} is still listed.", "talosctl -n {address} get disks"},
+			{Say: "See whether the system disk of {node} is still listed.", Run: "talosctl -n {address} get disks"},
 			{Say: "Turn the machine off and on again. If the errors return, check the disk, or the storage under the virtual machine."},
 		},
 	}},

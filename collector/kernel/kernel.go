@@ -9,4 +9,4 @@ import (
 // Checks lists them, likely root causes first.
 var Checks = []*check.Check{diskCheck, filesystemCheck, storageCheck, memoryCheck, packetsCheck, faultCheck}
 
-var readLog = []finding.Step{{"Read what the kernel of {node} says.", "talosctl -n {address} dmesg | tail -n 50"}}
+var readLog = []finding.Step{{Say: "Read what the kernel of {node} says.", Run: "talosctl -n {address} dmesg | tail -n 50"}}

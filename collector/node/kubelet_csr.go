@@ -34,15 +34,24 @@ var kubeletCSRCheck = &check.Check{
 	}},
 }
 
-var kubeletCSRPending = metric.Gauge("kubelet_csr_pending", "1, only while the kubelet's latest request for a serving certificate has waited over five minutes.", "node")
+var kubeletCSRPending = metric.Gauge("kubelet_csr_pending", "1, only while the kubelet's latest request for a serving certificate has waited over five minutes, or was refused.", "node")
 
 var KubeletCSRPending = &check.Problem{
 	ID:     "kubelet_csr_pending",
 	Title:  "A kubelet's serving certificate is not approved",
 	Impact: "Logs, exec and resource metrics fail on that node, now or when its last certificate expires.",
 	Steps:  approveServingCSRs,
-	Causes: []finding.CauseEntry{{Cause: cause.KubeletServingCert, Meaning: "Serving-certificate rotation is on, and nothing approves the requests: there is no approver, or it turns them down."}},
+	Causes: []finding.CauseEntry{{Cause: cause.KubeletServingCert, Meaning: "Serving-certificate rotation is on, and nothing approves the requests: there is no approver, or it turns them down."}, {
+		Cause:   csrRefused,
+		Meaning: "An approver denied the request, or the signer failed it. That is final, and the kubelet's next request will fare the same.",
+		Steps: []finding.Step{
+			{Say: "See what was asked for, and why it was refused.", Run: "kubectl get csr {name} -o yaml && kubectl describe csr {name}"},
+			{Say: "An approver mostly objects to the names or addresses of the node. Correct those of {node}, or the rules of the approver. The kubelet asks again by itself."},
+		},
+	}},
 }
+
+const csrRefused finding.Cause = "csr_refused"
 
 const (
 	// csrApprovalLimit is far more than any approver needs.
@@ -51,33 +60,44 @@ const (
 	csrAbandoned = 30 * time.Minute
 )
 
-// judgeServingCSRs looks only at requests since a node's last settled one: a
+// judgeServingCSRs looks only at requests since a node's last approved one: a
 // kubelet that waits asks again every 15 minutes, and leaves the old ones pending.
-// Those are kept for a day and a settled one for an hour, so it must still be asking.
+// Those are kept for a day and an approved one for an hour, so it must still be asking.
 func judgeServingCSRs(c *state.Cluster, r *check.Result) {
-	settled, asking := map[string]time.Time{}, map[string]bool{}
+	approved, asking := map[string]time.Time{}, map[string]bool{}
 	for _, csr := range c.Kube.ServingCSRs.Data {
 		asking[csr.Node] = asking[csr.Node] || c.Now.Sub(csr.Created) < csrAbandoned
-		if !csr.Pending && csr.Created.After(settled[csr.Node]) {
-			settled[csr.Node] = csr.Created
+		if !csr.Pending && csr.Refusal == "" && csr.Created.After(approved[csr.Node]) {
+			approved[csr.Node] = csr.Created
 		}
 	}
-	oldest := map[string]*state.ServingCSR{}
+	oldest, refused := map[string]*state.ServingCSR{}, map[string]*state.ServingCSR{}
 	for _, csr := range c.Kube.ServingCSRs.Data {
-		if csr.Pending && csr.Created.After(settled[csr.Node]) && (oldest[csr.Node] == nil || csr.Created.Before(oldest[csr.Node].Created)) {
+		if !csr.Created.After(approved[csr.Node]) {
+			continue
+		}
+		if oldest[csr.Node] == nil || csr.Created.Before(oldest[csr.Node].Created) {
 			oldest[csr.Node] = csr
+		}
+		if csr.Refusal != "" && (refused[csr.Node] == nil || csr.Created.After(refused[csr.Node].Created)) {
+			refused[csr.Node] = csr
 		}
 	}
 	for _, n := range c.Nodes {
-		csr := oldest[n.Name]
-		if csr == nil || !asking[n.Name] || c.Now.Sub(csr.Created) < csrApprovalLimit {
+		csr, refusal := oldest[n.Name], refused[n.Name]
+		if csr == nil || !asking[n.Name] || refusal == nil && c.Now.Sub(csr.Created) < csrApprovalLimit {
 			continue
 		}
 		if !n.HasDiagnostic(state.KubeletCSRDiagnostic) {
 			r.Set(kubeletCSRPending, 1, n.Name)
 		}
-		r.Report(KubeletCSRPending, finding.Labels{Cause: cause.KubeletServingCert, Node: n.Name, Subject: state.KubeletService},
-			n.Target(), csr.Created, "request "+csr.Name+" is pending").
+		about := finding.Labels{Cause: cause.KubeletServingCert, Node: n.Name, Subject: state.KubeletService}
+		if refusal != nil {
+			about.Cause = csrRefused
+			r.Report(KubeletCSRPending, about, n.TargetObject("", refusal.Name), csr.Created, "request "+refusal.Name+" was refused: "+refusal.Refusal)
+			continue
+		}
+		r.Report(KubeletCSRPending, about, n.Target(), csr.Created, "request "+csr.Name+" is pending").
 			CoveredBy(finding.Labels{Problem: DiagnosticRaised.ID, Subject: state.KubeletCSRDiagnostic, Node: n.Name})
 	}
 }

@@ -56,7 +56,7 @@ var NodeUnregistered = &check.Problem{
 func judgeRegistration(c *state.Cluster, r *check.Result) {
 	renames := renames(c)
 	for _, n := range c.Nodes {
-		if n.Kube == nil && n.APIDUp && n.Talos.Named && !n.Talos.SkipsRegistration && !n.InTransition() {
+		if n.Kube == nil && n.APIDUp && n.Talos.Named && !n.Talos.SkipsRegistration && !n.InTransition() && !n.LeavesOut(state.KubeletService) {
 			r.Set(nodeUnregistered, 1, n.Name)
 			run := running.State{Cause: finding.Unknown, Evidence: "Talos runs on " + n.Address() + ", and Kubernetes has no Node of that name"}
 			if rename, found := renames[n]; found {

@@ -24,7 +24,7 @@ var timeCheck = &check.Check{
 		Summary:     "A node's clock is not synchronised.",
 		Description: "The clock of {node} is not synchronised, which holds back etcd and the kubelet.",
 		Labels:      []check.Label{check.ByNode},
-		Next:        "talosctl -n {address} time",
+		Next:        cause.TimeErrors,
 		Problems:    []*check.Problem{TimeNotSynced},
 		For:         10 * time.Minute,
 		MutedBy:     check.NodeMutes,
@@ -42,10 +42,7 @@ var TimeNotSynced = &check.Problem{
 	ID:     "time_not_synced",
 	Title:  "A node's clock is not synchronised",
 	Impact: "Talos starts neither etcd nor the kubelet until it is.",
-	Steps: []finding.Step{
-		{Say: "See which time servers {node} uses.", Run: "talosctl -n {address} get timeservers"},
-		{Say: "Ask them. No answer points to DNS, or to a firewall on UDP port 123.", Run: "talosctl -n {address} time"},
-	},
+	Steps:  cause.CheckTimeServers,
 	Family: cause.TimeMessage,
 	Explains: []check.Link{{
 		Effects: []finding.Problem{"service_unhealthy", "etcd_member_unhealthy", "etcd_node_without_member", "node_in_maintenance"},

@@ -145,7 +145,7 @@ func hasStock(c *state.Cluster, addon state.Addon, name, serviceAccount string) 
 
 var (
 	hasAdminsBinding        = semver.MustParseRange(">=1.29.0")
-	hasKubeletClientBinding = semver.MustParseRange(">=1.33.12 <1.34.0 || >=1.35.5 <1.36.0 || >=1.36.1")
+	hasKubeletClientBinding = semver.MustParseRange(">=1.33.12 <1.34.0 || >=1.34.8 <1.35.0 || >=1.35.5 <1.36.0 || >=1.36.1")
 )
 
 func expectKubeadmRBAC(c *state.Cluster, e *expectations) {

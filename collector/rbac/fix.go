@@ -3,7 +3,6 @@ package rbac
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,7 +39,7 @@ var (
 	rebootRestores       = finding.Step{Say: "On Talos {version}, rebooting a control-plane node would also recreate it."}
 	rebootDoesNotRestore = finding.Step{Say: "On Talos {version}, a reboot does not bring back a deleted object."}
 	// syncManifests is a comment, so that pasting a fix never starts an upgrade.
-	syncManifests = finding.Step{Say: "To bring all the manifests up to date instead, with talosctl 1.13 or later: talosctl -n {address} upgrade-k8s --to {version} --manifests-no-prune"}
+	syncManifests = finding.Step{Say: "To bring all the manifests up to date instead, with talosctl 1.13 or later: talosctl -n {address} upgrade-k8s --to {version} --manifests-no-prune --dry-run"}
 	// fixMirrorFirst follows syncManifests while a control-plane mirror is missing.
 	fixMirrorFirst = finding.Step{Say: "Fix the missing mirror pod {name} first: upgrade-k8s waits for it, and would never reach the manifests. If an upgrade stalled on it, give --to the version of that upgrade."}
 )
@@ -132,7 +131,7 @@ func talosAdvice(c *state.Cluster, fault *rbacFault) string {
 		n = newest
 	}
 
-	// upgrade-k8s is safe only when pinned to the one version that runs.
+	// upgrade-k8s is safe only when pinned to the one version that runs, on the images that it would write.
 	if n.Kube == nil || !controlPlanesRun(c, n.Kube.KubeletVersion) {
 		return advice
 	}
@@ -152,8 +151,8 @@ func talosAdvice(c *state.Cluster, fault *rbacFault) string {
 func controlPlanesRun(c *state.Cluster, version string) bool {
 	return !slices.ContainsFunc(c.ControlPlanes, func(n *state.Node) bool {
 		return n.Kube == nil || n.Kube.KubeletVersion != version || slices.ContainsFunc(c.StaticPodsOf(n), func(pod *state.NodePod) bool {
-			image, _, _ := strings.Cut(pod.MainContainer().Image, "@")
-			return pod.Core() && image != "" && !strings.HasSuffix(image, ":"+version)
+			image := pod.MainContainer().Image
+			return pod.Core() && image != "" && image != "registry.k8s.io/"+pod.Name+":"+version
 		})
 	})
 }

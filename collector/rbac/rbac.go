@@ -170,15 +170,46 @@ func judgeRBAC(c *state.Cluster, r *check.Result) {
 
 	// Uninstalled software often leaves bindings behind, so those that nobody
 	// vouches for are only worth a note, and only where the cluster's own live.
+	var dangling []*state.RBACObject
 	for key, binding := range j.live {
-		if isBinding(binding) && j.expected.byKey[key] == nil && (key.Namespace == "" || key.Namespace == metav1.NamespaceSystem) && !ignored(key) {
-			if fault := j.judgeRoleRef(binding); fault != nil {
-				fault.harmless = !binding.Stock
-				reportRBAC(r, key, fault, fault.problem.Fix(fault.cause, rbacTarget(key)))
-			}
+		if isBinding(binding) && j.expected.byKey[key] == nil && (key.Namespace == "" || key.Namespace == metav1.NamespaceSystem) && !ignored(key) && j.judgeRoleRef(binding) != nil {
+			dangling = append(dangling, binding)
 		}
 	}
+	j.reportDangling(r, dangling)
 }
+
+// maxDangling is how many bindings that have lost their role get a finding and series each.
+const maxDangling = 20
+
+// reportDangling takes the cluster's own bindings first, and makes one finding of those past the limit.
+func (j rbacJudge) reportDangling(r *check.Result, bindings []*state.RBACObject) {
+	slices.SortFunc(bindings, func(a, b *state.RBACObject) int {
+		return cmp.Or(cmp.Compare(metric.OneIf(b.Stock), metric.OneIf(a.Stock)), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
+	shown := min(len(bindings), maxDangling)
+	for _, binding := range bindings[:shown] {
+		fault := j.judgeRoleRef(binding)
+		fault.harmless = !binding.Stock
+		reportRBAC(r, binding.RBACKey, fault, fault.problem.Fix(fault.cause, rbacTarget(binding.RBACKey)))
+	}
+	rest := bindings[shown:]
+	if len(rest) == 0 {
+		return
+	}
+	about := finding.Labels{Severity: finding.Info, Cause: cause.NotFound, Subject: "others"}
+	if rest[0].Stock {
+		about.Severity = finding.Warning
+	}
+	evidence := []string{fmt.Sprintf("%d further bindings refer to a role that does not exist", len(rest))}
+	for _, binding := range rest[:min(len(rest), finding.MaxEvidence-1)] {
+		evidence = append(evidence, refOf(binding.RBACKey)+" refers to "+refOf(roleOf(binding)))
+	}
+	f := r.Report(RoleRefBroken, about, finding.Target{}, check.NoStart, evidence...)
+	f.Count, f.Fix = len(rest), f.Target.Script(listBindings, RoleRefBroken.Steps[1])
+}
+
+var listBindings = finding.Step{Say: "See what each binding refers to.", Run: "kubectl -n kube-system get clusterrolebindings,rolebindings"}
 
 func reportRBAC(r *check.Result, key state.RBACKey, fault *rbacFault, fix string) {
 	about := finding.Labels{Cause: fault.cause, Subject: refOf(key)}

@@ -87,6 +87,9 @@ func (p *predictor) predict(pod *state.NodePod) prediction {
 		spec = admission.BeforeAdmission(existing)
 	case pod.Core() && pod.Node.RunsTalos():
 		spec = admission.TalosDefault(pod.Name)
+		if node := pod.Node.Kube; spec != nil && node != nil && node.TalosEdition != "" {
+			spec.Labels["app.kubernetes.io/managed-by"] = strings.ReplaceAll(node.TalosEdition, " ", "-")
+		}
 	case pod.Core():
 		spec = admission.KubeadmDefault(pod.Name)
 	default:

@@ -49,7 +49,7 @@ var VolumeNotReady = &check.Problem{
 			{Say: "Attach the disk, or correct the selector in the machine configuration."},
 		}},
 		{Cause: diskNameUnstable, Meaning: "The configuration gives the disk by a name that can change at each boot, and the disk that has the name now does not fit.", Steps: []finding.Step{
-			{"Find the disk that is meant by its serial number. Wipe nothing: the name may now be that of the system disk.", "talosctl -n {address} get disks"},
+			{Say: "Find the disk that is meant by its serial number. Wipe nothing: the name may now be that of the system disk.", Run: "talosctl -n {address} get disks"},
 			{Say: "Under machine.disks, give it by its path under /dev/disk/by-id, and reboot."},
 		}},
 		{Cause: diskReadOnly, Meaning: "The disk under the volume refuses writes: it is worn out or locked, or is attached read-only.", Steps: []finding.Step{

@@ -40,6 +40,10 @@ func generate() (map[string][]byte, error) {
 		if err != nil {
 			return nil, fmt.Errorf("building a dashboard: %w", err)
 		}
+		// The SDK's default would hide the link in a menu.
+		for i := range built.Links {
+			built.Links[i].Placement = nil
+		}
 		for i, item := range built.Panels {
 			if id := uint32(i + 1); item.Panel != nil {
 				item.Panel.Id = &id

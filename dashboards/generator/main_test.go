@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -142,4 +143,16 @@ func TestTableOverridesNameColumns(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestTheLinkBetweenDashboardsIsInSight(t *testing.T) {
+	files, err := generate()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, content := range files {
+		if strings.Contains(string(content), "inControlsMenu") {
+			t.Errorf("%s hides its link in a menu", name)
+		}
+	}
 }

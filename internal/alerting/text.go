@@ -41,7 +41,7 @@ func (d *Definition) describe(c *state.Cluster, findings []*finding.Finding) Tex
 			listed = append(listed, strings.Fields(d.Lists.Value(c, f))...)
 		}
 	}
-	text := Text{Why: some(causes, 3, "; "), Next: d.next(findings[0])}
+	text := Text{Why: some(causes, 3, "; "), Next: d.next(findings[0], c.Aim())}
 	switch root := some(roots, 3, "; "); {
 	case text.Why == "" && d.hasCauses:
 		text.Why = cmp.Or(root, string(finding.Unknown))
@@ -98,7 +98,7 @@ func some(words []string, limit int, separator string) string {
 }
 
 // next falls back on the culprit, and then on CheckCommand.
-func (d *Definition) next(f *finding.Finding) string {
+func (d *Definition) next(f *finding.Finding, access finding.Access) string {
 	culprit, describe := finding.Target{}, ""
 	switch parts := strings.SplitN(f.Culprit, "/", 3); len(parts) {
 	case 2:
@@ -106,7 +106,7 @@ func (d *Definition) next(f *finding.Finding) string {
 	case 3:
 		culprit, describe = finding.Target{Kind: parts[0], Namespace: parts[1], Name: parts[2]}, "kubectl -n {namespace} describe {kind} {name}"
 	}
-	return cmp.Or(fill(d.Next, f.Target, f.Subject), fill(describe, culprit, ""), CheckCommand)
+	return cmp.Or(access.AimCommand(fill(d.Next, f.Target, f.Subject)), access.AimCommand(cmp.Or(fill(describe, culprit, ""), CheckCommand)))
 }
 
 // fill returns nothing for a command that lacks a name, or is for another platform.

@@ -252,7 +252,7 @@ var clientCauses = []finding.CauseEntry{
 			`installation/upgrade is already in progress`, `not allowed during unattended install`, `etcd service is not ready for recovery`,
 		},
 	},
-	{Cause: TimeSyncPending, Meaning: "The node refuses the call until its clock is synchronised.", Steps: checkTimeServers, Patterns: []string{`time is not in sync yet`}},
+	{Cause: TimeSyncPending, Meaning: "The node refuses the call until its clock is synchronised.", Steps: CheckTimeServers, Patterns: []string{`time is not in sync yet`}},
 	{
 		Cause:    RemovedInUpgrade,
 		Meaning:  "The cluster uses a flag, a feature gate or an API that the next Kubernetes has removed.",

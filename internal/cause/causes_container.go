@@ -73,7 +73,7 @@ var controlPlaneCauses = []finding.CauseEntry{
 	{
 		Cause:   AuthConfigInvalid,
 		Meaning: "kube-apiserver refuses its settings for authentication or authorization, such as those for OIDC.",
-		Steps:   correctAPIServer("cluster.apiServer.extraArgs or authorizationConfig", "'oidc\\|auth'"),
+		Steps:   correctAPIServer("cluster.apiServer.extraArgs or cluster.apiServer.authorizationConfig", "'oidc\\|auth'"),
 		Patterns: []string{
 			`(invalid|failed to (load|read)|unable to load) (authentication|authorization|authenticator) config`, `jwt\[\d+\]\.\w+`, `authorizers\[\d+\]`,
 			`oidc-issuer-url and oidc-client-id`, `authentication-config file and oidc-`, `authorization-config can not be specified`, `authorization-mode "?\S+ (is not a valid|has mode)`,

@@ -30,8 +30,9 @@ var (
 	rejoinEtcd = steps(
 		listMembers,
 		say("Go on only if the others have quorum. If {node} is listed, remove it with talosctl etcd remove-member."),
+		finding.OwnPartition("ETCD"),
 		say("Then wipe its data, and it joins afresh: talosctl -n {address} reset --graceful=false --reboot --system-labels-to-wipe=EPHEMERAL"),
-		say("That also wipes all else under /var. With kubeadm, run kubeadm reset on the node and join it again."),
+		say("Wiping EPHEMERAL also loses all else under /var. With kubeadm, run kubeadm reset on the node and join it again."),
 	)
 
 	etcdNoSpace = finding.CauseEntry{
@@ -63,6 +64,7 @@ var etcdCauses = []finding.CauseEntry{
 		Meaning: "Two members belong to different etcd clusters: more than one node was bootstrapped, or one kept the data of an older cluster. Both sides log this.",
 		Steps: steps(
 			run("Compare the members that each side knows.", "talosctl -n {address} etcd members"), listMembers,
+			finding.OwnPartition("ETCD"),
 			say("Take a snapshot of each side. Then reset the EPHEMERAL partition of the node that stands apart, and do not bootstrap it again."),
 		),
 		Patterns: []string{`cluster id mismatch`},

@@ -98,6 +98,7 @@ var imageCauses = []finding.CauseEntry{
 		Meaning: "What the node has of the image, or what the registry sends, does not match its digest.",
 		Steps: steps(
 			say("Remove the image from the node and from any mirror, so that it is pulled again."),
+			finding.OwnPartition("CRI"),
 			say("If a power cut has damaged the image store, drain {node} and reset its EPHEMERAL partition."),
 		),
 		Patterns: []string{

@@ -131,6 +131,7 @@ var startCauses = []finding.CauseEntry{
 		Cause:   ExecFormatError,
 		Meaning: "The program cannot be executed: its image is for another architecture, or was left with empty files by a power cut.",
 		Steps: steps(
+			finding.OwnPartition("CRI"),
 			say("If like nodes run the same image, the copy on {node} is damaged. Switch to another tag, or drain the node and reset its EPHEMERAL partition."),
 			run("If not, compare the image with the architecture of {node}.", "kubectl get node {node} -L kubernetes.io/arch"),
 		),

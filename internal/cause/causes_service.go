@@ -41,6 +41,7 @@ var kubeletCauses = []finding.CauseEntry{
 		Meaning: "The memory manager's saved state no longer fits the machine or the kubelet's settings.",
 		Steps: steps(
 			say("Drain {node}, and delete /var/lib/kubelet/memory_manager_state. The kubelet then starts."),
+			finding.OwnPartition("KUBELET"),
 			say("Talos never deletes it. Use talosctl debug from Talos 1.13, or else reset the EPHEMERAL partition."),
 		),
 		Patterns: []string{`memory manager checkpoint file`, `\[memorymanager\] the expected machine state`, `start memory manager error`},
@@ -96,6 +97,7 @@ var kubeletCauses = []finding.CauseEntry{
 		Cause:   ClientCertificateBroken,
 		Meaning: "The kubelet's client certificate has expired or is empty, and it cannot get another.",
 		Steps: steps(
+			finding.OwnPartition("KUBELET"),
 			say("On Talos, see that the clock is right and reboot {node}. If that is not enough, reset its EPHEMERAL partition."),
 			say("With kubeadm, delete /var/lib/kubelet/pki/kubelet-client-current.pem and join the node again."),
 		),
@@ -161,7 +163,7 @@ var serviceCauses = []finding.CauseEntry{
 	{
 		Cause:   RuntimeDataCorrupt,
 		Meaning: "containerd's own database or state is damaged, as after a power cut or a full disk.",
-		Steps:   steps(say("Drain {node} and reset its EPHEMERAL partition. On a control plane, see first that etcd has quorum without it.")),
+		Steps:   steps(finding.OwnPartition("CRI"), say("Drain {node} and reset its EPHEMERAL partition. On a control plane, see first that etcd has quorum without it.")),
 		Patterns: []string{
 			`failed to recover state: `, `(meta|metadata)\.db.*(invalid database|checksum error)`, `metadata\.v1\.bolt.*invalid database`,
 			`initial containers from runtime: no podsandbox found`, `failed to create container: .*snapshot "\S+": already exists`,
@@ -214,7 +216,7 @@ var serviceCauses = []finding.CauseEntry{
 	{
 		Cause:          TimeSyncPending,
 		Meaning:        "It waits for the clock to be synchronised.",
-		Steps:          checkTimeServers,
+		Steps:          CheckTimeServers,
 		Transient:      []string{`^ waiting for (.*, )?time sync`},
 		UsualAtStartup: true,
 	},

@@ -48,10 +48,19 @@ var dnsCauses = []finding.CauseEntry{{
 	Transient: []string{`error serving dns request.*(` + transportText + `|no destination available)`},
 }}
 
-var checkTimeServers = steps(
-	run("See which time servers {node} uses, and ask them.", "talosctl -n {address} get timeservers && talosctl -n {address} time"),
-	say("Let the node reach them on UDP port 123, or name one that it can reach under machine.time.servers."),
+// CheckTimeServers does without talosctl time, which asks by plain NTP, and never a server from DHCP.
+var CheckTimeServers = steps(
+	run("See which time servers {node} uses.", "talosctl -n {address} get timeservers -o yaml"),
+	run("See why they fail.", TimeErrors),
+	say("Let the node look them up and reach them on UDP port 123, or name one that it can reach under machine.time.servers."),
+	finding.Step{
+		Say:       "With useNTS, the default from Talos 1.14, it needs TCP port 4460 as well, and never falls back on plain NTP. Open that port, or turn useNTS off in TimeSyncConfig.",
+		FromTalos: finding.DocumentsMinor,
+	},
 )
+
+// TimeErrors is the command that shows why a node's clock is not synchronised.
+const TimeErrors = "talosctl -n {address} logs controller-runtime | grep -e 'time query error' -e 'failed looking up' | tail -n 5"
 
 var timeCauses = []finding.CauseEntry{
 	{
@@ -68,7 +77,7 @@ var timeCauses = []finding.CauseEntry{
 		Steps:     append(slices.Clone(checkResolvers), say("Or give the time server by its address.")),
 		Transient: []string{`failed looking up \S+ ignored`, `time query error.*` + lookupText},
 	},
-	{Cause: NTPUnreachable, Meaning: "The node's time server gives no usable answer.", Steps: checkTimeServers, Transient: []string{`time query error`}},
+	{Cause: NTPUnreachable, Meaning: "The node's time server gives no usable answer.", Steps: CheckTimeServers, Transient: []string{`time query error`}},
 }
 
 const discoveryText = `(hello failed|error watching discovery service state)`

@@ -63,6 +63,10 @@ func Run(cluster *state.Cluster, checks []*Check) *Report {
 	found.link(cluster, catalogue)
 	found.silence(cluster)
 	report.Findings = catalogue.Merge(found.uncovered())
+	access := cluster.Aim()
+	for i := range report.Findings {
+		report.Findings[i].Fix = access.Aim(report.Findings[i].Fix)
+	}
 	report.Unchecked = gatherUnchecked(report.Results)
 	report.Time = time.Now()
 	return report

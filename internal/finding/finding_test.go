@@ -41,7 +41,7 @@ func TestJSONHasEveryField(t *testing.T) {
 }
 
 func TestAFixSuitsItsPlatform(t *testing.T) {
-	steps := []Step{{"On {node}.", "talosctl -n {address} dmesg"}, {Run: "ssh {address} dmesg"}, {Run: "kubectl -n {namespace} get pods"}}
+	steps := []Step{{Say: "On {node}.", Run: "talosctl -n {address} dmesg"}, {Run: "ssh {address} dmesg"}, {Run: "kubectl -n {namespace} get pods"}}
 	for target, want := range map[Target]string{
 		{Platform: Talos, Node: "cp1", Address: "192.0.2.1", Namespace: "a"}: "# On cp1.\ntalosctl -n 192.0.2.1 dmesg\nkubectl -n a get pods",
 		{Platform: NotTalos, Node: "cp1", Namespace: "{node}"}:               "ssh cp1 dmesg\nkubectl -n '{node}' get pods",

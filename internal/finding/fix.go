@@ -15,6 +15,8 @@ import (
 type Step struct {
 	Say string
 	Run string
+	// FromTalos, if set, is the first minor version of Talos to which it applies.
+	FromTalos int
 }
 
 // Platform decides which of a fix's steps apply: talosctl commands are for
@@ -31,7 +33,10 @@ const (
 // Target fills the placeholders of a fix. One that is left empty is shown in
 // capitals, for the reader to fill in.
 type Target struct {
-	Platform  Platform
+	Platform Platform
+	// TalosMinor is 0 where the version is not known, and then every step is shown.
+	TalosMinor int
+
 	Node      string // {node}
 	Address   string // {address}: what talosctl and ssh dial; Node if empty
 	Peer      string // {peer}: the address of another, working control-plane node
@@ -86,6 +91,9 @@ func (t Target) fill(script []byte, text string) []byte {
 }
 
 func (t Target) applies(step Step) bool {
+	if !t.mayRun(step.FromTalos) {
+		return false
+	}
 	switch t.Platform {
 	case Talos:
 		return !strings.HasPrefix(step.Run, "ssh ")
@@ -109,14 +117,16 @@ func (t Target) Script(steps ...Step) string {
 		if step.Run != "" {
 			script = append(t.fill(script, step.Run), '\n')
 		}
+		script = append(script, t.remarks(step.Say)...)
 	}
 	return strings.TrimSuffix(string(script), "\n")
 }
 
 // Quote makes a value from a cluster one inert shell word, which no command
 // takes for an option either.
-func Quote(value string) string {
-	value = redact.Name(value)
+func Quote(value string) string { return shellWord(redact.Name(value)) }
+
+func shellWord(value string) string {
 	if isShellWord(value) {
 		return value
 	}

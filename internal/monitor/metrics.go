@@ -36,7 +36,7 @@ var (
 
 	ownMetrics = []*metric.Desc{
 		collectorSuccess, collectorDuration, uncheckedGauge, findingGauge, findingsOmitted, findingsGauge, sourceFresh,
-		etcdSpaceThreshold, raftLagThreshold, expiryThreshold,
+		etcdSpaceThreshold, raftLagThreshold, expiryThreshold, reloadSuccessful, reloadTime,
 	}
 )
 
@@ -55,8 +55,11 @@ func (m *Monitor) Describe(descs chan<- *prometheus.Desc) {
 // Collect implements prometheus.Collector.
 func (m *Monitor) Collect(metrics chan<- prometheus.Metric) {
 	report, alerts := m.Current()
-	Expose(metrics, report, m.options.Config.Thresholds, m.options.MaxFindings)
-	m.series.Expose(alerts, sendOnce(metrics, 0))
+	reload, send := m.lastReload(), sendOnce(metrics, 0)
+	Expose(metrics, report, reload.config.Thresholds, m.options.MaxFindings)
+	m.series.Expose(alerts, send)
+	send(reloadSuccessful, metric.OneIf(!reload.failed))
+	send(reloadTime, float64(reload.succeeded.Unix()))
 	if m.options.Kube != nil {
 		m.options.Kube.Collect(metrics)
 	}

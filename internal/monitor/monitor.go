@@ -12,6 +12,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/alerting"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
@@ -37,6 +38,8 @@ type Options struct {
 	Talos *talos.Source
 	// ClusterName, if set, wins over the name that Talos gives, and that over KubeContext.
 	ClusterName, KubeContext string
+	// Access goes into the commands of every fix.
+	Access finding.Access
 	// Interval is how often the cluster is judged between scrapes, to tell
 	// the Talos source what to read, and to log changes.
 	Interval time.Duration
@@ -53,6 +56,7 @@ type Monitor struct {
 
 	mu        sync.Mutex
 	latest    *check.Report
+	reloads   reloads
 	requests  talos.Requests
 	hints     hintCache
 	history   history
@@ -67,6 +71,7 @@ func New(options Options) *Monitor {
 	options.Config = cmp.Or(options.Config, config.Default())
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	m := &Monitor{options: options, series: alerting.NewSeries(options.Checks), evaluator: alerting.New(options.Checks)}
+	m.reloads = reloads{config: options.Config, succeeded: time.Now()}
 	m.kubeInputs, _ = check.Inputs(options.Checks)
 	return m
 }
@@ -97,7 +102,7 @@ func (m *Monitor) Run(ctx context.Context) {
 }
 
 // Config is the configuration that it judges by.
-func (m *Monitor) Config() *config.Config { return m.options.Config }
+func (m *Monitor) Config() *config.Config { return m.lastReload().config }
 
 // Report returns a current judgement. It does no I/O.
 func (m *Monitor) Report() *check.Report {
@@ -168,8 +173,8 @@ func (m *Monitor) judge() {
 	if describeTwoClusters(kubeViews, talosViews) {
 		talosViews = setAside(talosViews)
 	}
-	cluster := state.Join(time.Now(), kubeViews, talosViews, m.options.Config)
-	cluster.Upgrade = m.options.Upgrade
+	cluster := state.Join(time.Now(), kubeViews, talosViews, m.reloads.config)
+	cluster.Upgrade, cluster.Access = m.options.Upgrade, m.options.Access
 	m.latest = check.Run(cluster, m.options.Checks)
 	m.latest.Cluster = m.options.clusterName(talosViews)
 	m.latest.Sources = sourceStates(cluster, m.kubeInputs)

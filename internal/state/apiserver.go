@@ -68,7 +68,7 @@ type APIServerMetrics struct {
 	EtcdSizeBytes int64
 	// Deprecated leaves out the APIs whose removal is not planned.
 	Deprecated []DeprecatedAPI
-	// Webhooks holds the calls of each webhook that has ever failed.
+	// Webhooks holds the calls of each webhook that has ever been called.
 	Webhooks map[WebhookKey]WebhookCalls
 }
 

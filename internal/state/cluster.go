@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
 // Cluster is both sources' views at one moment, joined by node.
@@ -20,6 +21,8 @@ type Cluster struct {
 	Config *config.Config
 	// Upgrade is zero but for preflight.
 	Upgrade Upgrade
+	// Access is what the operator gave to reach the cluster.
+	Access finding.Access
 	// Nodes and ControlPlanes are sorted by name, and leave out those that are ignored.
 	Nodes, ControlPlanes []*Node
 
@@ -119,6 +122,13 @@ func (c *Cluster) FromLocal(at time.Time) time.Time {
 
 // ReadAt is when a view was last read, on the cluster's clock, or now if that is not known.
 func (c *Cluster) ReadAt(f Freshness) time.Time { return cmp.Or(c.FromLocal(f.FreshAt), c.Now) }
+
+// Aim returns how the commands of a fix reach this cluster.
+func (c *Cluster) Aim() finding.Access {
+	access := c.Access
+	access.Omni = c.Talos != nil && (c.Talos.ThroughOmni || InSideroLink(c.Talos.ClusterEndpoint))
+	return access
+}
 
 // IsKubeadm reports whether kubeadm made the cluster.
 func (c *Cluster) IsKubeadm() bool { return c.Kube != nil && c.Kube.Kubeadm.Data != nil }

@@ -72,7 +72,9 @@ type KubeNode struct {
 	ControlPlane bool
 	// TalosVersion is taken from osImage, such as "v1.12.6", and is empty on
 	// any other operating system.
-	TalosVersion   string
+	TalosVersion string
+	// TalosEdition is the name before it, such as "Talos Enterprise".
+	TalosEdition   string
 	KubeletVersion string
 	BootID         string
 	// SystemUUID is the machine's, in lower case.
@@ -112,4 +114,6 @@ type ServingCSR struct {
 	Created    time.Time
 	// Pending means neither approved, denied nor failed.
 	Pending bool
+	// Refusal says that it was denied or has failed, and why. It is empty otherwise.
+	Refusal string
 }

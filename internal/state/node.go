@@ -32,7 +32,7 @@ func (n *Node) Target() finding.Target {
 	}
 	target := finding.Target{Platform: finding.NotTalos, Node: n.Name, Address: n.Address()}
 	if n.RunsTalos() {
-		target.Platform = finding.Talos
+		target.Platform, target.TalosMinor = finding.Talos, MinorOf(n.TalosVersion())
 	}
 	return target
 }
@@ -154,6 +154,16 @@ func (n *Node) Service(id string) (Service, bool) {
 func (n *Node) ServiceWorks(id string) bool {
 	service, listed := n.Service(id)
 	return listed && service.State == ServiceRunning && service.Healthy
+}
+
+// LeavesOut reports a service that the machine's configuration does without, as it may
+// from Talos 1.14. A reader cannot see that, but only then is a machine ready without it.
+func (n *Node) LeavesOut(id string) bool {
+	if _, listed := n.Service(id); listed || !n.APIDUp || !n.Talos.Services.Fresh() {
+		return false
+	}
+	machine := n.Talos.Machine.Current()
+	return machine.Stage == StageRunning && machine.Ready && MinorOf(n.TalosVersion()) >= finding.DocumentsMinor
 }
 
 // EtcdHealthy is ServiceWorks for etcd.

@@ -103,3 +103,8 @@ func (w *Webhook) Object() admission.Object {
 	meta := &w.Configuration
 	return admission.Object{Kind: kind, Name: meta.Name, Labels: meta.Labels, Annotations: meta.Annotations}
 }
+
+// OnlyCallsTell reports a webhook that blocks requests when it fails, and has no pods that would show it.
+func (w *Webhook) OnlyCallsTell() bool {
+	return w.FailClosed && w.Backend == BackendOpaque && len(w.Rules) > 0
+}

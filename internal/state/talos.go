@@ -2,7 +2,9 @@ package state
 
 import (
 	"errors"
+	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
@@ -40,6 +42,30 @@ type Talos struct {
 	ClusterName, Context string
 	// ClusterEndpoint is the Kubernetes endpoint as host:port, if known.
 	ClusterEndpoint string
+	// ThroughOmni is set when the context is one of Omni's.
+	ThroughOmni bool
+}
+
+// InSideroLink reports a host:port in the tunnel between Omni and its machines, to
+// which only they have a route.
+func InSideroLink(endpoint string) bool {
+	address, err := netip.ParseAddrPort(endpoint)
+	return err == nil && sideroLink.Contains(address.Addr())
+}
+
+var sideroLink = netip.MustParsePrefix("fdae:41e4:649b:9303::/64")
+
+// ForWantOfAKernel reports a failure that lasts for ever, and does no harm, on a node
+// that is a container. On a machine, the same controllers fail over real mistakes.
+func (n *TalosNode) ForWantOfAKernel(f ControllerFailure) bool {
+	only, listed := containerErrors[f.Controller]
+	return listed && (n.Version.Data.Container || strings.Contains(f.Message, only))
+}
+
+// containerErrors tell a container even before its platform has been read.
+var containerErrors = map[string]string{
+	"runtime.KernelParamSpecController": "read-only file system",
+	"runtime.KmsgLogDeliveryController": "/dev/kmsg",
 }
 
 // ErrStoppedAnswering is why a node is Down whose part of a support bundle stops

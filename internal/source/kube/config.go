@@ -53,7 +53,7 @@ func LoadConfig(credentials Credentials) (config *rest.Config, context string, e
 		config, err = podConfig(server)
 		return config, "", err
 	}
-	config, err = contextConfig(merged, credentials.Context, server)
+	config, err = contextConfig(rules, merged, credentials.Context, server)
 	if err != nil {
 		return nil, "", kubeconfigError(rules, err)
 	}
@@ -108,7 +108,7 @@ func readKubeconfigs(rules *clientcmd.ClientConfigLoadingRules) (*clientcmdapi.C
 	return nil, fmt.Errorf("malformed: %s", reason)
 }
 
-func contextConfig(kubeconfig *clientcmdapi.Config, name, server string) (*rest.Config, error) {
+func contextConfig(rules *clientcmd.ClientConfigLoadingRules, kubeconfig *clientcmdapi.Config, name, server string) (*rest.Config, error) {
 	name = cmp.Or(name, kubeconfig.CurrentContext)
 	known := strings.Join(slices.Sorted(maps.Keys(kubeconfig.Contexts)), ", ")
 	context := kubeconfig.Contexts[name]
@@ -136,6 +136,9 @@ func contextConfig(kubeconfig *clientcmdapi.Config, name, server string) (*rest.
 	}
 	if _, _, err := rest.DefaultServerUrlFor(config); err != nil {
 		return nil, err
+	}
+	if err := useIDToken(config, rules, name); err != nil {
+		return nil, fmt.Errorf("context %q: %w", name, err)
 	}
 	if _, err := rest.TLSConfigFor(config); err != nil {
 		return nil, fmt.Errorf("credentials of context %q: %w", name, err)

@@ -52,6 +52,7 @@ type input struct {
 func plan(options Options, router *route.Router) *Source {
 	s := &Source{options: options, router: router, readers: readers}
 	s.locations.Store(&Locations{})
+	s.Reload(Settings{Leases: options.Leases, SlowWrite: options.SlowWrite})
 	for _, name := range options.Inputs {
 		s.need(name)
 	}

@@ -1,7 +1,9 @@
 package kube
 
 import (
+	"context"
 	"slices"
+	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/client"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/route"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube/store"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
@@ -26,17 +29,86 @@ type lease struct {
 }
 
 func readLeases(in *input) {
-	table := newTable(in, client.Query{Resource: leases, Namespace: metav1.NamespaceSystem}, slimLease)
-	for i, key := range in.options.Leases {
-		if key.Namespace != metav1.NamespaceSystem && slices.Index(in.options.Leases, key) == i {
-			in.watch(client.Query{Resource: leases, Namespace: key.Namespace, Name: key.Name}, store.Into(table, slimLease))
+	system := newTable(in, client.Query{Resource: leases, Namespace: metav1.NamespaceSystem}, slimLease)
+	system.Replacing = in.followLease
+	expected := expectedLeases{in: in, watches: map[state.LeaseKey]*leaseWatch{}}
+	for _, key := range in.options.Leases {
+		if key.Namespace != metav1.NamespaceSystem {
+			in.rules = append(in.rules, watchRule(leaseQuery(key)))
 		}
 	}
-	table.Replacing = func(old, updated *lease) { updated.follow(old, time.Now(), in.router.Status().ClockOffset) }
+	in.run = expected.run
+	in.settled = func() bool {
+		_, feeds := expected.current()
+		return store.Settled(feeds...)
+	}
 	in.fill = func(k *state.Kubernetes) {
-		for _, l := range table.Rows() {
-			k.Leases.Data = append(k.Leases.Data, l.view(k.Leases.FreshAt))
+		tables, feeds := expected.current()
+		k.Leases.Freshness = store.Freshness(append(feeds, in.feeds...)...)
+		for _, table := range append(tables, system) {
+			for _, l := range table.Rows() {
+				k.Leases.Data = append(k.Leases.Data, l.view(k.Leases.FreshAt))
+			}
 		}
+	}
+}
+
+func (in *input) followLease(old, updated *lease) {
+	updated.follow(old, time.Now(), in.router.Status().ClockOffset)
+}
+
+func leaseQuery(key state.LeaseKey) client.Query {
+	return client.Query{Resource: leases, Namespace: key.Namespace, Name: key.Name}
+}
+
+// expectedLeases watches each Lease outside kube-system that the settings name.
+type expectedLeases struct {
+	in      *input
+	mu      sync.Mutex
+	watches map[state.LeaseKey]*leaseWatch
+}
+
+type leaseWatch struct {
+	table store.Table[lease]
+	feed  *store.Feed
+	// stop is nil until the feed runs.
+	stop context.CancelFunc
+}
+
+// current goes by the latest settings, so that a Lease which a reload has added is unread, and not missing.
+func (e *expectedLeases) current() (tables []*store.Table[lease], feeds []*store.Feed) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	keys := e.in.settings.Load().Leases
+	for i, key := range keys {
+		if key.Namespace == metav1.NamespaceSystem || slices.Index(keys, key) != i {
+			continue
+		}
+		if e.watches[key] == nil {
+			w := &leaseWatch{table: store.Table[lease]{Replacing: e.in.followLease}}
+			w.feed, e.watches[key] = store.NewFeed(e.in.router, e.in.name, leaseQuery(key), store.Into(&w.table, slimLease)), w
+		}
+		tables, feeds = append(tables, &e.watches[key].table), append(feeds, e.watches[key].feed)
+	}
+	return tables, feeds
+}
+
+func (e *expectedLeases) run(ctx context.Context) {
+	for running := true; running; running = route.Sleep(ctx, e.in.router.Tick()) {
+		e.current()
+		e.mu.Lock()
+		for key, w := range e.watches {
+			if w.stop == nil {
+				var watching context.Context
+				watching, w.stop = context.WithCancel(ctx)
+				e.in.workers.Go(func() { w.feed.Run(watching) })
+			}
+			if !slices.Contains(e.in.settings.Load().Leases, key) {
+				w.stop()
+				delete(e.watches, key)
+			}
+		}
+		e.mu.Unlock()
 	}
 }
 

@@ -43,7 +43,6 @@ func slimNode(node *corev1.Node) *state.KubeNode {
 		Labels:         shareLabels(node.Labels),
 		Taints:         node.Spec.Taints,
 		ControlPlane:   controlPlane || master,
-		TalosVersion:   talosVersion(info.OSImage),
 		KubeletVersion: redact.Name(info.KubeletVersion),
 		BootID:         redact.Name(info.BootID),
 		SystemUUID:     redact.Name(strings.ToLower(info.SystemUUID)),
@@ -52,6 +51,7 @@ func slimNode(node *corev1.Node) *state.KubeNode {
 		ReadySince:     node.CreationTimestamp.Time,
 		Cordoned:       node.Spec.Unschedulable,
 	}
+	slim.TalosEdition, slim.TalosVersion = talosRelease(info.OSImage)
 	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
 		for _, address := range node.Status.Addresses {
 			if ip, err := netip.ParseAddr(address.Address); err == nil && ip.Zone() == "" && address.Type == kind {
@@ -94,14 +94,14 @@ func isVirtual(node *corev1.Node) bool {
 		slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return strings.HasPrefix(taint.Key, "virtual-kubelet.io/") })
 }
 
-// talosVersion reads an osImage such as "Talos (v1.12.6)".
-func talosVersion(osImage string) string {
-	version, talos := strings.CutPrefix(osImage, "Talos (")
-	if !talos {
-		return ""
+// talosRelease reads an osImage such as "Talos (v1.12.6)" or "Talos Enterprise (v1.13.2)".
+func talosRelease(osImage string) (edition, version string) {
+	edition, version, found := strings.Cut(osImage, " (")
+	if !found || !strings.HasPrefix(edition+" ", "Talos ") {
+		return "", ""
 	}
 	version, _, _ = strings.Cut(version, ")")
-	return redact.Name(strings.Clone(version))
+	return unique.Make(redact.Name(edition)).Value(), redact.Name(strings.Clone(version))
 }
 
 func cordonedSince(node *corev1.Node) time.Time {

@@ -39,18 +39,23 @@ type Options struct {
 	// SlowWrite is the time past which a write to etcd is slow.
 	SlowWrite time.Duration
 	// Once is for a run too short to compare samples of /metrics. They are then read
-	// only for the size of an etcd that runs as a static pod.
+	// only for the size of an etcd that runs as a static pod, and for a webhook with a URL.
 	Once bool
 	// AwaitSamples keeps their view from being fresh until a lasting fault could show in it.
 	AwaitSamples bool
 	Logger       *slog.Logger
 }
 
+// Settings are the Options that can change while a Source runs.
+type Settings struct {
+	Leases    []state.LeaseKey
+	SlowWrite time.Duration
+}
+
 func (o Options) withDefaults() Options {
 	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
 	o.ProbeInterval = cmp.Or(o.ProbeInterval, DefaultProbeInterval)
 	o.MetricsInterval = cmp.Or(o.MetricsInterval, DefaultMetricsInterval)
-	o.SlowWrite = cmp.Or(o.SlowWrite, DefaultSlowWrite)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	return o
 }

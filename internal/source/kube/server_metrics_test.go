@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -133,5 +134,25 @@ func TestEtcdQuota(t *testing.T) {
 		if got := slimMirrorPod(newEtcdMirror(corev1.Container{Command: strings.Fields(test.command), Env: test.env})).EtcdQuotaBytes; got != test.want {
 			t.Errorf("%s: got %d, want %d", test.command, got, test.want)
 		}
+	}
+}
+
+func TestOneLookReadsTheCallsOfAWebhookWithAURL(t *testing.T) {
+	t.Parallel()
+	api := newFakeAPI(t)
+	api.add(validatingWebhooks, &admissionv1.ValidatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: "policy"},
+		Webhooks:   []admissionv1.ValidatingWebhook{{Name: "check.example.com", Rules: make([]admissionv1.RuleWithOperations, 1)}},
+	})
+	api.setFault(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Path == "/metrics" {
+			_, _ = fmt.Fprintln(w, `apiserver_admission_webhook_admission_duration_seconds_count{name="check.example.com",type="validating"} 4`)
+		}
+		return r.URL.Path == "/metrics"
+	})
+	options := api.options(state.Webhooks, state.APIServerCounts)
+	options.Once = true
+	if view := run(t, options).Snapshot().APIServerCounts; len(view.Current()) != 1 || view.Data[0].Webhooks[state.WebhookKey{Name: "check.example.com"}].All.Total != 4 {
+		t.Errorf("got %+v", view)
 	}
 }

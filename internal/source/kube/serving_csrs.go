@@ -25,8 +25,10 @@ func slimServingCSR(csr *certificatesv1.CertificateSigningRequest) *state.Servin
 	slim := &state.ServingCSR{Name: redact.Name(csr.Name), Node: redact.Name(node), Created: csr.CreationTimestamp.Time, Pending: true}
 	for _, condition := range csr.Status.Conditions {
 		switch condition.Type {
-		case certificatesv1.CertificateApproved, certificatesv1.CertificateDenied, certificatesv1.CertificateFailed:
+		case certificatesv1.CertificateApproved:
 			slim.Pending = false
+		case certificatesv1.CertificateDenied, certificatesv1.CertificateFailed:
+			slim.Pending, slim.Refusal = false, redact.Text(strings.TrimSpace(string(condition.Type)+" "+condition.Reason+" "+condition.Message))
 		}
 	}
 	return slim

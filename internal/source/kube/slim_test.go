@@ -118,3 +118,24 @@ func TestASpeakerHeedsExclusionByItsVersionAndFlag(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryEditionOfTalosIsTalos(t *testing.T) {
+	for osImage, want := range map[string]string{
+		"Talos (v1.12.6)": "Talos v1.12.6", "Talos Enterprise (v1.13.2)": "Talos Enterprise v1.13.2", "Debian GNU/Linux 12 (bookworm)": " ", "Talosian (v1)": " ",
+	} {
+		node := &corev1.Node{}
+		node.Status.NodeInfo.OSImage = osImage
+		if got := slimNode(node); got.TalosEdition+" "+got.TalosVersion != want {
+			t.Errorf("%s: got %q, %q", osImage, got.TalosEdition, got.TalosVersion)
+		}
+	}
+}
+
+func TestADeniedRequestKeepsItsReason(t *testing.T) {
+	csr := &certificatesv1.CertificateSigningRequest{}
+	csr.Spec.Username = "system:node:w1"
+	csr.Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{{Type: certificatesv1.CertificateDenied, Reason: "Policy", Message: "no such name"}}
+	if got := slimServingCSR(csr); got.Pending || got.Refusal != "Denied Policy no such name" {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -3,6 +3,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,10 @@ type Source struct {
 	mirrorPods store.Table[state.MirrorPod]
 	kubeadm    store.Table[state.KubeadmConfig]
 	sandboxes  *sandbox.Tracker
+	// onlyCallsTell, if set, reports whether any webhook can be judged only by the servers' metrics.
+	onlyCallsTell func() bool
+	// settings are what Reload can change.
+	settings atomic.Pointer[Settings]
 
 	advertised     store.Table[apiEndpoints]
 	advertisedFeed *store.Feed
@@ -87,6 +92,12 @@ func (s *Source) Run(ctx context.Context) {
 	s.workers.Go(func() { s.podLogs.run(ctx, s.router) })
 	s.router.Run(ctx)
 	s.workers.Wait()
+}
+
+// Reload takes the settings of a new configuration.
+func (s *Source) Reload(settings Settings) {
+	settings.SlowWrite = cmp.Or(settings.SlowWrite, DefaultSlowWrite)
+	s.settings.Store(&settings)
 }
 
 // Settled waits until every input has had its first outcome, be it success or

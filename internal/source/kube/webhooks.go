@@ -24,18 +24,26 @@ func readWebhooks(in *input) {
 	in.watch(client.Query{Resource: validatingWebhooks}, store.Into(configurations, slimValidatingWebhooks))
 	var backends backends
 	configurations.Changed = func() { backends.follow(in, configurations) }
+	in.onlyCallsTell = func() bool {
+		return slices.ContainsFunc(backends.judged(configurations), (*state.Webhook).OnlyCallsTell)
+	}
 	in.rules = append(in.rules, watchRule(client.Query{Resource: services}), watchRule(client.Query{Resource: endpointSlices}))
 	in.settled = func() bool { return store.Settled(backends.feeds()...) }
 	in.fill = func(k *state.Kubernetes) {
 		// A backend that is new leaves the view fresh. One that stays unreadable does not.
 		k.Webhooks.Freshness = store.Freshness(append(slices.DeleteFunc(backends.feeds(), (*store.Feed).Starting), in.feeds...)...)
-		k.Webhooks.Data = webhooksIn(configurations)
-		for _, hook := range k.Webhooks.Data {
-			if hook.Backend == state.BackendUnread {
-				hook.Backend, hook.Endpoints = backends.judge(hook)
-			}
+		k.Webhooks.Data = backends.judged(configurations)
+	}
+}
+
+func (bs *backends) judged(configurations *store.Table[[]state.Webhook]) []*state.Webhook {
+	hooks := webhooksIn(configurations)
+	for _, hook := range hooks {
+		if hook.Backend == state.BackendUnread {
+			hook.Backend, hook.Endpoints = bs.judge(hook)
 		}
 	}
+	return hooks
 }
 
 // webhooksIn returns copies.

@@ -89,7 +89,7 @@ func (s *Source) planRound(n *node) {
 func (s *Source) readDetails(ctx context.Context, n *node) {
 	s.mu.Lock()
 	d, route, epoch := &n.details, n.route(ctx), n.epoch
-	job := &read.Job{Client: route, Node: n.View, Memory: d.memory, Began: time.Now(), IgnoredControllers: s.opts.IgnoredControllers}
+	job := &read.Job{Client: route, Node: n.View, Memory: d.memory, Began: time.Now(), IgnoredControllers: s.ignoredControllers}
 	if !n.View.ControlPlane {
 		job.Client = limitedLogs{route, ctx, s.limits.lines}
 	}

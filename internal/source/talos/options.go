@@ -18,6 +18,12 @@ const (
 	DefaultConcurrency  = 32
 )
 
+// Omni writes every call to its audit log, so it is polled less often.
+const (
+	OmniInterval     = time.Minute
+	OmniSlowInterval = 15 * time.Minute
+)
+
 // ErrNotConfigured means that no talosconfig was named, and none was found.
 var ErrNotConfigured = apid.ErrNotConfigured
 
@@ -37,6 +43,8 @@ type Options struct {
 
 	// Timeout bounds each call, and one and a half times it each list or log.
 	Interval, SlowInterval, Timeout time.Duration
+	// SpareOmni puts OmniInterval and OmniSlowInterval in place of the first two, if the context is Omni's.
+	SpareOmni bool
 	// Concurrency is how many workers are polled at once. One that is slow to
 	// answer gives up its place, and 16 times as many may wait like that.
 	Concurrency int
@@ -44,6 +52,9 @@ type Options struct {
 }
 
 func (o Options) withDefaults() Options {
+	if o.SpareOmni && apid.ThroughOmni(apid.Options{Talosconfig: o.Talosconfig, Context: o.Context, Endpoints: o.Endpoints}) {
+		o.Interval, o.SlowInterval = OmniInterval, OmniSlowInterval
+	}
 	o.Interval = cmp.Or(max(o.Interval, 0), DefaultInterval)
 	o.SlowInterval = max(cmp.Or(max(o.SlowInterval, 0), DefaultSlowInterval), o.Interval)
 	o.Timeout = cmp.Or(max(o.Timeout, 0), DefaultTimeout)

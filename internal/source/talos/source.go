@@ -29,10 +29,12 @@ type Source struct {
 	jobs                    sync.WaitGroup
 	limits                  limits
 
-	mu        sync.Mutex
-	requests  Requests
-	pool      *apid.Pool
-	inventory *inventory.Inventory
+	mu       sync.Mutex
+	requests Requests
+	// ignoredControllers begin as those of opts.
+	ignoredControllers []string
+	pool               *apid.Pool
+	inventory          *inventory.Inventory
 	// nodes follows inventory.All.
 	nodes     []*node
 	discovery discovery
@@ -54,7 +56,7 @@ func New(opts Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.pool, s.Collector = pool, pool
+	s.pool, s.Collector, s.ignoredControllers = pool, pool, opts.IgnoredControllers
 	slowAfter := min(opts.Interval/100, opts.Timeout/20)
 	s.control = &workerPool{places: opts.Concurrency, slowAfter: slowAfter, group: &s.jobs}
 	s.polls = &workerPool{places: opts.Concurrency, slowAfter: slowAfter, group: &s.jobs}
@@ -69,6 +71,13 @@ func (s *Source) Snapshot() *state.Talos {
 	snapshot := &state.Talos{Nodes: s.inventory.Views(), ClusterName: s.inventory.ClusterName, ClusterEndpoint: s.inventory.ClusterEndpoint}
 	s.pool.Fill(snapshot)
 	return snapshot
+}
+
+// IgnoreControllers replaces Options.IgnoredControllers.
+func (s *Source) IgnoreControllers(patterns []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ignoredControllers = patterns
 }
 
 // Run polls until ctx ends. Call it once.

@@ -42,7 +42,7 @@ func (h *history) record(taken *sample, err error, at time.Time) {
 	maps.DeleteFunc(h.baselines, func(_ float64, b baseline) bool { return h.reads-b.read > state.MetricsWindow })
 	moved := rises{at: at}
 	if err == nil {
-		if previous, known := h.baselines[taken.process]; known {
+		if previous, known := h.baselines[taken.process]; known && previous.slowWrite == taken.slowWrite {
 			if moved.by = risesBetween(previous.sample, taken); moved.by != nil {
 				h.comparedAt = h.reads
 			}
@@ -108,7 +108,7 @@ func (h *history) view(address, node string) *state.APIServerMetrics {
 	view.Webhooks = map[state.WebhookKey]state.WebhookCalls{}
 	for _, b := range h.baselines {
 		for id, total := range b.counters {
-			if (id.kind == failedOpen || id.kind == failedClosed) && total > 0 {
+			if (id.kind == failedOpen || id.kind == failedClosed || id.kind == webhookCalls) && total > 0 {
 				view.Webhooks[id.webhook] = state.WebhookCalls{
 					All:          h.activity(counterID{webhookCalls, id.webhook}),
 					FailedOpen:   h.activity(counterID{failedOpen, id.webhook}),

@@ -16,8 +16,10 @@ import (
 
 // A Sampler reads each server's /metrics at intervals.
 type Sampler struct {
-	Router              *route.Router
-	Interval, SlowWrite time.Duration
+	Router   *route.Router
+	Interval time.Duration
+	// SlowWrite gives the threshold, which a reload can change.
+	SlowWrite func() time.Duration
 	// MinSamples is how many it takes before the view is fresh.
 	MinSamples int
 	// WantsSize reports whether etcd's size is of any use.
@@ -113,7 +115,7 @@ func (s *Sampler) take(ctx context.Context, read *read) error {
 	request := func(ctx context.Context, c *client.Conn) error {
 		// A server takes some 20 seconds to answer while one of its etcd servers is down.
 		return c.Read(ctx, "/metrics", 6*r.Timeout, 12*r.Timeout, func(body io.Reader) (err error) {
-			read.sample, err = readSample(body, s.SlowWrite)
+			read.sample, err = readSample(body, s.SlowWrite())
 			return err
 		})
 	}

@@ -16,7 +16,8 @@ import (
 )
 
 var (
-	errNoAddress = errors.New("no address is known for it")
+	errNoAddress        = errors.New("no address is known for it")
+	errUnknownAddresses = fmt.Errorf("%w: the endpoint knows no node by any of its addresses", read.ErrNotFound)
 	// ErrNoAnswer and ErrEndpoint are the two things that silence can mean.
 	ErrNoAnswer = errors.New("no answer")
 	ErrEndpoint = errors.New("the endpoint failed")

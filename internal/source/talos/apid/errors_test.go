@@ -37,3 +37,13 @@ func TestErrorsAreToldApart(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAnAddressThatOmniDoesNotKnowSaysNothing(t *testing.T) {
+	for first, want := range map[error]state.Liveness{ErrNoAnswer: state.Down, read.ErrNotFound: state.Unchecked, state.ErrDenied: state.Unchecked} {
+		search := Search{Candidates: []string{"192.0.2.1", "2001:db8::1"}, Own: 2}
+		got, err := search.judge([]*Attempt{{Route: &Route{Target: "192.0.2.1"}, err: first}, {Route: &Route{Target: "2001:db8::1"}, err: read.ErrNotFound}})
+		if got != want || !errors.Is(err, first) {
+			t.Errorf("%v: got %v, %v", first, got, err)
+		}
+	}
+}

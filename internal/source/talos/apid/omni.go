@@ -40,3 +40,9 @@ func (o *omniAuth) sign(ctx context.Context, method string) (context.Context, er
 	}
 	return metadata.NewOutgoingContext(ctx, signed.Metadata), nil
 }
+
+// ThroughOmni reports whether the context of a talosconfig is one of Omni's.
+func ThroughOmni(opts Options) bool {
+	file, err := openTalosconfig(opts)
+	return err == nil && file.current != nil && file.current.omni != nil
+}

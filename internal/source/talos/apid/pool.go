@@ -96,6 +96,7 @@ func (p *Pool) Fill(t *state.Talos) {
 	t.SetErr(p.blind)
 	if c := p.credential; c != nil {
 		t.Context, t.CredentialIssued, t.CredentialExpiry = c.context, c.issued, c.expiry
+		t.ThroughOmni = c.omni != nil
 	}
 	for _, e := range p.endpoints {
 		if !e.fallback || e.err == nil {

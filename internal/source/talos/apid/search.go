@@ -144,7 +144,7 @@ func (s Search) try(r *Route) *Attempt {
 }
 
 // judge calls a node Down only if every address was silent through an endpoint
-// that works.
+// that works. Omni knows a node by one address, and the others say nothing.
 func (s Search) judge(failures []*Attempt) (state.Liveness, error) {
 	var silence error
 	for _, address := range s.Candidates {
@@ -158,12 +158,18 @@ func (s Search) judge(failures []*Attempt) (state.Liveness, error) {
 				other = a.err
 			}
 		}
+		if silent == nil && errors.Is(other, read.ErrNotFound) {
+			continue
+		}
 		if silent == nil {
 			return state.Unchecked, other
 		}
 		if silence == nil || slices.Contains(s.Candidates[:s.Own], address) {
 			silence = moreTelling(silence, silent)
 		}
+	}
+	if silence == nil {
+		return state.Unchecked, errUnknownAddresses
 	}
 	return state.Down, silence
 }

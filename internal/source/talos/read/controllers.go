@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/logs"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
@@ -94,7 +93,7 @@ func (c *controllerReader) Add(line []byte, at time.Time) {
 
 // failures returns the runs that have not ended, and forgets those that cannot
 // go on.
-func (c *controllerReader) failures(now time.Time, ignored config.Patterns) []state.ControllerFailure {
+func (c *controllerReader) failures(now time.Time, ignored func(state.ControllerFailure) bool) []state.ControllerFailure {
 	var failures []state.ControllerFailure
 	for name, run := range c.runs {
 		if !run.continuesAt(now) {
@@ -103,7 +102,7 @@ func (c *controllerReader) failures(now time.Time, ignored config.Patterns) []st
 		}
 		if run.raw != "" || run.Cause == "" {
 			run.Cause, run.Message = cause.Classify(cause.ControllerMessage, run.raw), strings.Clone(redact.Text(run.raw))
-			run.raw, run.Ignored = "", ignored.Match(name)
+			run.raw, run.Ignored = "", ignored(run.ControllerFailure)
 			c.runs[name] = run
 		}
 		if now.Sub(run.Last) <= run.quiet() {
@@ -130,12 +129,16 @@ func readControllers(j *Job) ([]state.ControllerFailure, error) {
 		}
 		j.Memory.clock.Observe(span)
 		now := j.Memory.clock.Now()
-		failures := reader.failures(now, j.IgnoredControllers)
+		failures := reader.failures(now, j.ignores)
 		if span.Complete || !span.Oldest.IsZero() && now.Sub(span.Oldest) >= maxQuiet && !anyHeeded(failures) {
 			j.Memory.controllers = controllerMemory{cursor: span.Next, runs: reader.runs}
 			return failures, nil
 		}
 	}
+}
+
+func (j *Job) ignores(f state.ControllerFailure) bool {
+	return j.IgnoredControllers.Match(f.Controller) || j.Node.ForWantOfAKernel(f)
 }
 
 // endFixedRuns forgets the errors of a fault that state has just shown to be

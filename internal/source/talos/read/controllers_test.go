@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 var epoch = time.Date(2031, 5, 6, 7, 0, 0, 0, time.UTC)
@@ -35,7 +36,7 @@ func TestWhenARunOfErrorsEnds(t *testing.T) {
 		for _, second := range c.errors {
 			reader.Add(failureLine("k8s.SomeController", second))
 		}
-		failures, count := reader.failures(epoch.Add(time.Duration(c.now)*time.Second), nil), 0
+		failures, count := reader.failures(epoch.Add(time.Duration(c.now)*time.Second), (&Job{Node: &state.TalosNode{}}).ignores), 0
 		for _, f := range failures {
 			if count = f.Count; f.Message != fmt.Sprint("attempt at ", c.errors[len(c.errors)-1]) || f.Cause != finding.Other {
 				t.Errorf("%s: got %+v", name, f)
@@ -54,7 +55,7 @@ func TestControllersAreBoundedAndIgnoredByPattern(t *testing.T) {
 		for i := range 1000 {
 			reader.Add(failureLine(fmt.Sprintf("k8s.N%dController", i), 1))
 		}
-		if failures := reader.failures(epoch.Add(time.Second), []string{pattern}); len(failures) != maxControllers || anyHeeded(failures) != heeded {
+		if failures := reader.failures(epoch.Add(time.Second), (&Job{Node: &state.TalosNode{}, IgnoredControllers: []string{pattern}}).ignores); len(failures) != maxControllers || anyHeeded(failures) != heeded {
 			t.Errorf("%s: kept %d, of which the first is %+v", pattern, len(failures), failures[0])
 		}
 	}
