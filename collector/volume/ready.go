@@ -31,8 +31,8 @@ const (
 	diskNameUnstable finding.Cause = "disk_name_unstable"
 	diskReadOnly     finding.Cause = "disk_read_only"
 
-	// patience covers the discovery of disks at boot.
-	patience = 2 * time.Minute
+	// slowAfter covers the discovery of disks at boot.
+	slowAfter = 2 * time.Minute
 )
 
 var readVolume = finding.Step{Say: "See the state of the volume, and the disks of {node}.", Run: "talosctl -n {address} get volumestatus {name} -o yaml && talosctl -n {address} get disks"}
@@ -92,7 +92,7 @@ func judgeVolumes(c *state.Cluster, r *check.Result) {
 
 // judgeVolume returns no cause for a volume that is sound, or may yet be.
 func judgeVolume(c *state.Cluster, storage state.View[state.Storage], volume state.Volume) (why finding.Cause, evidence string) {
-	overdue := c.ReadAt(storage.Freshness).Sub(volume.Since) > patience
+	overdue := c.ReadAt(storage.Freshness).Sub(volume.Since) > slowAfter
 	disk, listed := storage.Data.Disk(volume.Disk)
 	switch {
 	case volume.Phase == state.VolumeFailed:

@@ -136,7 +136,8 @@ func (e *Evaluator) status(now time.Time, report *check.Report) *Status {
 		present[place] = present[place] || t.present
 		if t.kept || t.held {
 			s.Instances = append(s.Instances, Instance{
-				Alert: t.Definition, Values: t.values, Due: t.due, Firing: t.firing, Held: !t.kept, Since: t.dueSince, Findings: t.counted, Text: t.text,
+				Alert: t.Definition, Values: t.values, Due: t.due, Firing: t.firing, Held: !t.kept,
+				Since: t.dueSince, LastSeen: t.lastPresent, Findings: t.counted, Text: t.text,
 			})
 		}
 	}

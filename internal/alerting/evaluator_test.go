@@ -38,6 +38,9 @@ func TestWhichAlertSpeaks(t *testing.T) {
 		"a root stands for its consequence": {[]*check.Check{failing(check.Alert{Name: "A"}, "B"), failing(check.Alert{Name: "B"})}, 1},
 		"but not for one that is worse":     {[]*check.Check{failing(check.Alert{Name: "A"}, "B"), failing(critical("B", 0))}, 2},
 		"and delays no page":                {[]*check.Check{failing(critical("A", time.Hour), "B"), failing(critical("B", time.Minute))}, 2},
+		"a root that its consequence mutes leaves it to speak": {[]*check.Check{
+			failing(check.Alert{Name: "A", MutedBy: check.APIOutage}, "B"), failing(check.Alert{Name: "B", Mutes: check.APIOutage}),
+		}, 1},
 		"a circle leaves one": {[]*check.Check{
 			failing(check.Alert{Name: "A", ExplainedBy: by("B")}), failing(check.Alert{Name: "B", ExplainedBy: by("C")}), failing(check.Alert{Name: "C", ExplainedBy: by("A")}),
 		}, 1},
@@ -58,5 +61,19 @@ func TestAShortDeclarationIsEnough(t *testing.T) {
 func TestADeclarationThatPanicsStillAlerts(t *testing.T) {
 	if got := due(failing(check.Alert{Name: "A", When: func(c *state.Cluster, _ *finding.Finding) bool { return c.Kube.Minor > 0 }})); len(got) != 1 {
 		t.Errorf("got %+v, want one alert", got)
+	}
+}
+
+func TestAnAlertThatLingersKeepsNoReportAlive(t *testing.T) {
+	checks := []*check.Check{failing(check.Alert{Name: "A"}, "B"), failing(check.Alert{Name: "B", Linger: time.Minute})}
+	c, e := state.Join(time.Now(), nil, nil, config.Default()), New(checks)
+	report := check.Run(c, checks)
+	e.Evaluate(c.Now, c, report)
+	for _, ch := range checks {
+		ch.Judge = func(*state.Cluster, *check.Result) {}
+	}
+	kept, was := e.Evaluate(c.Now.Add(time.Second), c, check.Run(c, checks)).Instances[0].Findings[0], &report.Results[1].Findings[0]
+	if kept == was || kept.Root == was.Root || kept.Labels != was.Labels || kept.Root.Labels != was.Root.Labels {
+		t.Errorf("got %+v, want a copy of %+v and of its root", kept, was)
 	}
 }

@@ -92,7 +92,7 @@ func (t *track) blames(f *finding.Finding) bool {
 }
 
 // linked follows the finding's links to its causes. The alert of a cause must
-// reach as many people, delay no page, and not leave it to this very alert to speak.
+// reach as many people, delay no page, and be neither muted nor explained by this very alert.
 func (r roots) linked(t *track, f *finding.Finding) bool {
 	causes := slices.Clone(f.Cover)
 	for cause := f.Root; cause != nil; cause = cause.Root {
@@ -101,7 +101,7 @@ func (r roots) linked(t *track, f *finding.Finding) bool {
 	return slices.ContainsFunc(causes, func(pattern finding.Labels) bool {
 		return slices.ContainsFunc(r.byProblem[place{string(pattern.Problem), pattern.Node}], func(other root) bool {
 			return pattern.Match(other.finding.Labels) && other.Severity.AtLeast(t.Severity) && (t.Severity != finding.Critical || other.For <= t.For) &&
-				!slices.ContainsFunc(other.ExplainedBy, func(e check.Explanation) bool { return e.Alert == t.Name }) && r.settle(other.track)
+				other.MutedBy&t.Mutes == 0 && !slices.ContainsFunc(other.ExplainedBy, func(e check.Explanation) bool { return e.Alert == t.Name }) && r.settle(other.track)
 		})
 	})
 }

@@ -34,6 +34,8 @@ type Instance struct {
 	Held bool
 	// Since is when it became due, or zero.
 	Since time.Time
+	// LastSeen is when its fault last was.
+	LastSeen time.Time
 	// Findings are the last that counted for it, as the checks gave them.
 	Findings []*finding.Finding
 	Text

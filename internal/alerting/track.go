@@ -23,6 +23,8 @@ type track struct {
 	// and text describes the last that there were.
 	findings, counted []*finding.Finding
 	text              Text
+	// shared is set while counted points into a report.
+	shared bool
 
 	// present: the fault is seen. held: it fired, and is out of sight.
 	// due: it may start. kept: it may go on, if it fires.
@@ -65,7 +67,11 @@ func (t *track) weigh(now time.Time, c *state.Cluster, m *mutes) {
 	there := t.addsUp(c, unmuted)
 	if there {
 		t.counted = unmuted
-	} else if t.present && len(t.findings) == 0 {
+	} else if t.shared {
+		t.counted = detach(t.counted)
+	}
+	t.shared = there
+	if t.present && len(t.findings) == 0 {
 		there = !m.covers(t.MutedBy, t.node, t.MuteLimit)
 	}
 	if t.Moving {
@@ -81,6 +87,26 @@ func (t *track) weigh(now time.Time, c *state.Cluster, m *mutes) {
 
 	t.due = (there && !t.Moving) || t.flapping.expected(now, t.For)
 	t.kept = t.due || t.flapping.possible(now) || (!t.Moving && (t.present || now.Sub(t.lastPresent) < t.Linger))
+}
+
+// detach copies findings and their roots. A pointer keeps all of its check's findings
+// alive, so nodes that recover one by one would each keep a different report.
+func detach(findings []*finding.Finding) []*finding.Finding {
+	copies := map[*finding.Finding]*finding.Finding{}
+	var copyOf func(*finding.Finding) *finding.Finding
+	copyOf = func(f *finding.Finding) *finding.Finding {
+		if f != nil && copies[f] == nil {
+			own := *f
+			own.Root = copyOf(f.Root)
+			copies[f] = &own
+		}
+		return copies[f]
+	}
+	detached := make([]*finding.Finding, len(findings))
+	for i, f := range findings {
+		detached[i] = copyOf(f)
+	}
+	return detached
 }
 
 // advance runs the wait, as Prometheus does for itself.

@@ -92,11 +92,17 @@ func (x index) follow(c *state.Cluster, root *finding.Finding, link Link) {
 		}
 		for _, effect := range effects {
 			if effect.Root == nil && (link.Causes == nil || slices.Contains(link.Causes, effect.Cause)) &&
-				!root.Follows(effect) && (link.If == nil || link.If(c, root, effect)) {
+				!root.Follows(effect) && link.holds(c, root, effect) {
 				effect.Root = root
 			}
 		}
 	}
+}
+
+// holds is false for a condition that panics on an odd cluster: both findings are then reported.
+func (l Link) holds(c *state.Cluster, root, effect *finding.Finding) bool {
+	defer func() { _ = recover() }()
+	return l.If == nil || l.If(c, root, effect)
 }
 
 // silence applies the configuration's silences. One covers what follows from its

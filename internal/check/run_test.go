@@ -78,3 +78,12 @@ func TestFindingsAreOrderedBySeverityThenAsTheCatalogueIs(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestALinkThatPanicsLeavesTwoFindings(t *testing.T) {
+	odd := func(c *state.Cluster, _, _ *finding.Finding) bool { return c.Kube.Minor > 0 }
+	findings := []finding.Finding{{Labels: finding.Labels{Problem: "root"}}, {Labels: finding.Labels{Problem: "effect"}}}
+	Catalogue{{ID: "root", Explains: []Link{{Effects: []finding.Problem{"effect"}, If: odd}}}}.Link(&state.Cluster{}, findings)
+	if findings[1].Root != nil {
+		t.Error("the effect was given a root")
+	}
+}

@@ -11,9 +11,9 @@ import (
 const (
 	beatInterval = time.Minute
 	beatRetry    = 10 * time.Second
-	// failAfter keeps start-up, or a failover between API servers, from calling
+	// failAfter keeps start-up, a failover or a blip that fires no alert from calling
 	// fail_url, which pages at once. The beat is put off meanwhile.
-	failAfter = 30 * time.Second
+	failAfter = time.Minute
 )
 
 type heartbeat struct {

@@ -50,6 +50,9 @@ type alert struct {
 
 func (a *alert) firing() bool { return a.ended.IsZero() }
 
+// lapsed reports that it ended only because its fault was out of sight for too long.
+func (a *alert) lapsed() bool { return a.Held && a.ended.Sub(a.LastSeen) >= alerting.HoldLimit }
+
 // update returns the messages that are now called for.
 func (l *ledger) update(m moment) (messages []*message) {
 	firing, pending := map[*alert]bool{}, map[string]bool{}
@@ -64,7 +67,8 @@ func (l *ledger) update(m moment) (messages []*message) {
 		in := l.incidents[name]
 		for key, a := range in.alerts {
 			if !firing[a] && a.firing() {
-				a.ended = m.now
+				// Its findings would keep their whole report alive until the incident ends.
+				a.ended, a.Findings = m.now, nil
 			}
 			if !a.told && (!a.firing() || !m.active) {
 				delete(in.alerts, key)

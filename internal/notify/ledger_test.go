@@ -110,3 +110,19 @@ func TestLabelsStayAsTheyBegan(t *testing.T) {
 		t.Error("an incident that has ended is remembered")
 	}
 }
+
+func TestAnAlertThatWasOnlyOutOfSightIsNotCalledResolved(t *testing.T) {
+	for blind, want := range map[time.Duration]string{time.Minute: "RESOLVED", alerting.HoldLimit: "UNKNOWN"} {
+		l, held := ledger{incidents: map[string]*incident{}}, instances("w1!")
+		m := moment{now: time.Now(), report: &check.Report{}, alerts: &alerting.Status{Instances: held}, config: config.Default().Notify, speed: 1, active: true}
+		held[0].Held, held[0].LastSeen = true, m.now
+		l.update(m)
+		m.now, m.alerts = m.now.Add(blind), &alerting.Status{}
+		end := l.update(m)[0]
+		for _, text := range []string{end.paragraphs()[0], string(end.apiAlerts()[0].Annotations["description"])} {
+			if !strings.HasPrefix(end.title(""), want) || strings.Contains(text, "may not be fixed") != (want == "UNKNOWN") {
+				t.Errorf("after %s: %s: %s", blind, end.title(""), text)
+			}
+		}
+	}
+}

@@ -37,6 +37,11 @@ func (m *message) firing() []alert {
 
 func (m *message) resolved() bool { return len(m.firing()) == 0 }
 
+// lapsed reports an end that is no recovery.
+func (m *message) lapsed() bool {
+	return m.resolved() && slices.ContainsFunc(m.alerts, func(a alert) bool { return a.lapsed() })
+}
+
 func (m *message) runbook() string {
 	if m.definition() == testAlert {
 		return ""
@@ -47,9 +52,12 @@ func (m *message) runbook() string {
 // title takes the cluster's name as the receiver must have it.
 func (m *message) title(cluster string) string {
 	state := strings.ToUpper(string(m.definition().Severity))
-	if m.resolved() {
+	switch {
+	case m.lapsed():
+		state = "UNKNOWN"
+	case m.resolved():
 		state = "RESOLVED"
-	} else if m.repeat {
+	case m.repeat:
 		state = "STILL " + state
 	}
 	if m.cluster != "" {
@@ -59,6 +67,9 @@ func (m *message) title(cluster string) string {
 }
 
 func (m *message) reason() string {
+	if m.lapsed() {
+		return "The exporter has not been able to check this for an hour, so it may not be fixed."
+	}
 	if m.unscrapedSince.IsZero() {
 		return ""
 	}
@@ -108,7 +119,11 @@ func (m *message) paragraphs() []string {
 	}
 	name := m.definition().Name
 	if m.resolved() {
-		return []string{fmt.Sprintf("%s, first sent at %s, has ended. It said:", name, timestamp(began)), strings.Join(lines, "\n")}
+		ended := fmt.Sprintf("%s, first sent at %s, has ended.", name, timestamp(began))
+		if m.lapsed() {
+			ended += " " + m.reason()
+		}
+		return []string{ended + " It said:", strings.Join(lines, "\n")}
 	}
 	_, rest, _ := strings.Cut(listed[0].Description(), "\n")
 	paragraphs := []string{strings.TrimSpace(fmt.Sprintf("%s, since %s. %s", name, timestamp(began), m.reason())), strings.Join(append(lines, rest), "\n")}

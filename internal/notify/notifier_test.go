@@ -180,6 +180,25 @@ func TestHeartbeatFollowsTheVerdict(t *testing.T) {
 	}
 }
 
+func TestABlipDoesNotFailTheHeartbeat(t *testing.T) {
+	w, start := newWorld(t, nil), time.Now()
+	h := &heartbeat{record: newRecord("", slog.New(slog.DiscardHandler))}
+	m := moment{report: &check.Report{}, alerts: &alerting.Status{Instances: instances("w1!?")}, speed: 1}
+	m.config.Heartbeat = &config.Heartbeat{FailURL: httpconfig.Secret(w.url + "/fail")}
+	for _, step := range []struct {
+		at    time.Duration
+		calls int
+	}{{0, 0}, {45 * time.Second, 0}, {time.Minute, 1}} {
+		var senders sync.WaitGroup
+		m.now = start.Add(step.at)
+		h.beat(t.Context(), &senders, m)
+		senders.Wait()
+		if got := len(w.got("/fail")); got != step.calls {
+			t.Errorf("%d calls after %s, want %d", got, step.at, step.calls)
+		}
+	}
+}
+
 func TestTheURLFileIsReadAtEachSend(t *testing.T) {
 	w, file := newWorld(t, nil), filepath.Join(t.TempDir(), "url")
 	c := w.webhooks("hook")

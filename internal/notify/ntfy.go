@@ -14,6 +14,8 @@ const ntfyLimit = 4095
 func forNtfy(m *message, to *url.URL, _ string) request {
 	priority, tag, tail := "default", "warning", ""
 	switch {
+	case m.lapsed():
+		tag = "grey_question"
 	case m.resolved():
 		priority, tag = "low", "white_check_mark"
 	case m.definition().Severity == finding.Critical:

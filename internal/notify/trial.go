@@ -14,7 +14,7 @@ import (
 var testAlert = alerting.NewDefinition(check.Alert{
 	Name:        "TalosHealthNotifyTest",
 	Summary:     "This is a test of talos-health-exporter.",
-	Description: "Someone ran notify-test. Nothing is wrong, and no message will follow.",
+	Description: "Someone ran notify-test. Nothing is wrong.",
 })
 
 // Try sends a test message to each receiver, once, and returns their results in order.
