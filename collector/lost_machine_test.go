@@ -5,6 +5,9 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
@@ -92,4 +95,16 @@ func TestARenamedMachineIsNotOff(t *testing.T) {
 			change: func(w *world) { follow("", "", "192.0.2.5", then)(w); w.kube.Nodes.Data = w.kube.Nodes.Data[:5] },
 		},
 	})
+}
+
+func TestAMachineThatWasNeverReachedIsNotDatedByTheFirstCall(t *testing.T) {
+	for ready, want := range map[corev1.ConditionStatus]time.Time{corev1.ConditionTrue: {}, corev1.ConditionUnknown: longAgo} {
+		w := healthyWorld()
+		w.node("w2").Ready, w.node("w2").ReadySince = ready, longAgo
+		*w.machine("w2") = state.TalosNode{Name: "w2", Liveness: state.Down, DownSince: now}
+		findings := check.Run(w.cluster(), Of(Collector{Name: "apid"})).Findings
+		if len(findings) != 1 || !findings[0].Since.Equal(want) {
+			t.Errorf("with Ready %s: %+v", ready, findings)
+		}
+	}
 }

@@ -262,6 +262,25 @@ func TestLeadsFromTheClustersTimestamps(t *testing.T) {
 	}
 }
 
+// BenchmarkHistory is one update with 1,000 nodes that have all rebooted, and all have a finding.
+func BenchmarkHistory(b *testing.B) {
+	w := newWatcher()
+	var findings []finding.Finding
+	for i := range 1000 {
+		name, role := fmt.Sprint("node-", i), state.RBACKey{Kind: "ClusterRole", Name: fmt.Sprint("role-", i)}
+		w.kube.Nodes.Data, w.kube.RBAC.Data[role] = append(w.kube.Nodes.Data, &state.KubeNode{Name: name, BootID: "a"}), &state.RBACObject{RBACKey: role}
+		findings = append(findings, missingMirror(name, finding.Unknown))
+	}
+	w.look()
+	for _, n := range w.kube.Nodes.Data {
+		n.BootID = "b"
+	}
+	report := w.look(findings...)
+	for b.Loop() {
+		w.update(report)
+	}
+}
+
 func TestEachChangeIsLoggedOnce(t *testing.T) {
 	var (
 		output bytes.Buffer

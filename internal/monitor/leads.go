@@ -83,9 +83,12 @@ func leadsOf(c *state.Cluster, f *finding.Finding, lists ...[]finding.Event) (le
 		return cmp.Or(rank(&a)-rank(&b), b.Time.Compare(a.Time), cmp.Compare(a.Summary, b.Summary))
 	})
 	leads = slices.CompactFunc(leads, func(a, b finding.Event) bool { return a.Summary == b.Summary })
-	kept := make([]finding.Event, min(len(leads), maxLeads))
-	for i := range kept {
-		kept[i] = clean(leads[i])
+	kept := slices.Clone(leads[:min(len(leads), maxLeads)])
+	for i, lead := range kept {
+		// Cleaning is dear, and what is from the history has had it.
+		if lead.Serial == 0 {
+			kept[i] = clean(lead)
+		}
 	}
 	return kept
 }

@@ -64,7 +64,7 @@ func (s subject) outputs() map[string]string {
 	l := s.lab
 	l.t.Helper()
 	all := map[string]string{}
-	for _, path := range []string{metricsOutput, pageOutput, jsonOutput} {
+	for _, path := range []string{metricsOutput, pageOutput, jsonOutput, "/api/v1/history"} {
 		body, err := s.Get(l.t.Context(), path)
 		l.must(err)
 		all[path] = body

@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/taloshealthexporter/talos-health-exporter/lab/cluster"
@@ -35,9 +36,9 @@ func TestIncidentsShowOnThePage(t *testing.T) {
 
 	b := newBrowser(t)
 	b.open(e.URL("/"), desktop)
-	shown := evaluate[[]string](b, `[...document.querySelectorAll('article h3 code')].map(e => e.innerText)`)
+	shown := evaluate[[]string](b, `[...document.querySelectorAll('article h3 code, article .effects li')].map(e => e.innerText)`)
 	for _, f := range want.Findings {
-		if !slices.Contains(shown, string(f.Problem)) {
+		if !strings.Contains(strings.Join(shown, " "), string(f.Problem)) {
 			t.Errorf("the page shows %v, and no %s", shown, f.Problem)
 		}
 	}

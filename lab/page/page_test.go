@@ -13,6 +13,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/collector/health"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/report"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/server"
 )
 
@@ -28,6 +29,12 @@ type fixedReport struct {
 }
 
 func (f fixedReport) Report() *check.Report { return f.report }
+
+type noNotifier struct{ prometheus.Collector }
+
+func (noNotifier) Scraped()                      {}
+func (noNotifier) Healthy() bool                 { return true }
+func (noNotifier) Deliveries() []report.Delivery { return nil }
 
 // serveEverywhere serves a page that has this text in every place that a cluster can fill.
 func serveEverywhere(t *testing.T, text string) string {
@@ -49,7 +56,9 @@ func serveEverywhere(t *testing.T, text string) string {
 		verdict := verdicts[i%len(verdicts)]
 		r.Health = append(r.Health, check.Health{Name: name, Verdict: verdict, Nodes: map[string]check.Verdict{text: verdict}})
 	}
-	handler, err := server.Handler(server.Options{Monitor: fixedReport{prometheus.NewRegistry(), r}, Findings: server.Loopback, Logger: slog.New(slog.DiscardHandler)})
+	handler, err := server.Handler(server.Options{
+		Monitor: fixedReport{prometheus.NewRegistry(), r}, Notifier: noNotifier{prometheus.NewRegistry()}, Findings: server.Loopback, Logger: slog.New(slog.DiscardHandler),
+	})
 	must(t, err)
 	s := httptest.NewServer(handler)
 	t.Cleanup(s.Close)
