@@ -20,6 +20,7 @@ var (
 
 	filePath   = regexp.MustCompile(`^\.{0,2}(/[a-z0-9._-]+)(/[\w.@-]+)+/?$|^/[a-z]+$`)
 	objectPath = regexp.MustCompile(`^[a-z0-9-]+/[a-z0-9.-]+$`)
+	port       = regexp.MustCompile(`^[1-9]\d{1,4}(/|$)`)
 )
 
 // isSecret judges a value by its first word. The surer the key and the
@@ -44,6 +45,8 @@ func (p *pair) isSecret() bool {
 	case blanks[lowerASCII(word)] && !p.runsOn(raw),
 		filePath.MatchString(word), p.key == "secret" && first.isQuote() && objectPath.MatchString(word):
 		return false
+	case p.separator == tightColon && p.mayBeHost() && port.MatchString(word):
+		return false
 	case kind == schemeKey:
 		return p.separator != assignment && (p.key != "basic" && len(word) >= 6 && !isWord(word) || looksGenerated(word, 6))
 	case kind == relatedKey && p.separator == assignment:
@@ -66,6 +69,11 @@ func (p *pair) isSecret() bool {
 		return looksGenerated(word, 12)
 	}
 	return true
+}
+
+// mayBeHost is true where a secret's word is as likely to name a server.
+func (p *pair) mayBeHost() bool {
+	return strings.HasSuffix(p.key, "auth") || strings.HasSuffix(p.text[:p.keyStart], "tcp ")
 }
 
 // runsOn reports whether a password only starts like a blank, as in "none of this".

@@ -33,6 +33,9 @@ func TestOnlyTheSecretGoes(t *testing.T) {
 		`Authorization: token «abc» refused`, `refused the token: «swordfish» from a`,
 		`API key: «swordfish»`, `{"data":«{"a":"YQ=="}»,"kind":"Secret"}`, "kind: Secret\nstringData:\n  «a: b\n  c: d»\ntype: Opaque",
 		`"join\n«k3x9qa.0a1b2c3d4e5f6g7h»"`, `password="«cut short»`, `password="«none of this»"`,
+		`curl -sS -u admin:«swordfish» https://a.example`, `curl https://a.example -Lu 'admin:«two words»' -v`, `["curl", "--user", "admin:«abc»"]`,
+		`etcdctl --user=root:«abc» get a`, `mysqldump -uroot -p«swordfish» shop`, `mysql -p«'two words'» shop`, `sshpass -p «abc» ssh a`,
+		`docker login -u a -p «abc» a.example`, `token:«8080»`, `auth:«808080»`,
 	} {
 		before, rest, _ := strings.Cut(marked, "«")
 		secret, after, _ := strings.Cut(rest, "»")
@@ -61,6 +64,8 @@ func TestProseAboutSecretsIsKept(t *testing.T) {
 		`failed to generate token: serviceaccounts "a" not found`, `cannot get token: waiting for a`, `login: token: Unauthorized`,
 		`--feature-gates=ExternalServiceAccountTokenSigner=true,Other=false`, `a@v1.2.3/b.go:12\nc@v1.2.3/d.go:7`, `failed to load private key: open /a: EOF`,
 		`k8s.io/client-go@v0.37.2/tools/cache/reflector.go:285: EOF`, `fetching machine config from: USERDATA environment variable`,
+		`cannot reach auth:8080: EOF`, `GET oauth.shop-auth:443/healthz failed`, `dial tcp vault-token:8200: i/o timeout`,
+		`curl -u admin https://a.example:8443`, `curl --user-agent a:b`, `docker run -u 1000:1000 -p 80:80`, `mysql -p shop --port 3306`,
 	} {
 		if got := Text(text); got != text {
 			t.Errorf("\n got %s\nwant %s", got, text)

@@ -21,7 +21,17 @@ var shapes = []shape{
 		[]string{"ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-", "akia", "xox", "tskey-"},
 		regexp.MustCompile(`\b(gh[posu]_\w{16,}|github_pat_\w{16,}|(glpat|tskey)-[\w-]{16,}|AKIA[A-Z0-9]{16}|xox[abp]-[\w-]{10,})`), redacted,
 	},
+	// Only the program tells that such a flag takes a password.
+	{[]string{"curl", "etcdctl"}, regexp.MustCompile(`(` + userFlag + `(?:\\*["'],)?[ =]*\\*["'][^:"'\n]*:)[^"'\n]+`), "${1}" + redacted},
+	{[]string{"curl", "etcdctl"}, regexp.MustCompile(`(` + userFlag + `[ =]*[\w$][^\s:"']*:)` + argument), "${1}" + redacted},
+	{[]string{"mysql", "mariadb"}, regexp.MustCompile(`(\b(?:mysql|mariadb).*?[ "']-p)` + argument), "${1}" + redacted},
+	{[]string{" -p"}, regexp.MustCompile(`(\b(?:sshpass|login(?: .*?)??) -p *)` + argument), "${1}" + redacted},
 }
+
+const (
+	userFlag = `\b(?:curl|etcdctl)\b.*?[ "'](?:-[a-zA-Z]*[uU]|--(?:proxy-)?user)`
+	argument = `(?:'[^'\n]*'|"[^"\n]*"|\S+)`
+)
 
 func redactShapes(text, lower string) string {
 	for _, s := range shapes {
