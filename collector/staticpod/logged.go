@@ -22,6 +22,19 @@ var loggedMirrorCheck = &check.Check{
 // longestMirrorRetry is how long a kubelet can take to try again.
 const longestMirrorRetry = 90 * time.Second
 
+// judgeUnsaved is for a pod outside kube-system, of which a bundle has neither mirror nor
+// log. The kubelet logs no end to a rejection, so only one that the pod's change set off counts.
+func judgeUnsaved(c *state.Cluster, r *check.Result, pod *state.NodePod) {
+	// The kubelet fetches the list every 20 s.
+	const fetchedWithin = 30 * time.Second
+	if !c.Saved || pod.Wanted == nil {
+		return
+	}
+	if rejection := rejectedPodList(r, pod.Node); rejection != nil && rejection.Time.Sub(pod.Wanted.Updated) <= fetchedWithin {
+		r.Report(StaticPodNotRunning, about(pod, cause.StaticPodInvalid), pod.Target(), pod.Wanted.Updated, "kubelet: "+rejection.Message)
+	}
+}
+
 func judgeLoggedMirrors(c *state.Cluster, r *check.Result) {
 	if !c.Saved || c.Fresh(state.MirrorPods) {
 		return

@@ -3,6 +3,8 @@ package staticpod
 import (
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
@@ -32,6 +34,8 @@ func mirroredPods(c *state.Cluster, r *check.Result) []*state.NodePod {
 			r.Skip(n.Name, "mirror pods: it has no Kubernetes Node")
 		case n.Silent():
 			r.Uncheck(n.Name, state.SilentKubelet)
+		case pod.Mirror == nil && c.Saved && pod.Namespace != metav1.NamespaceSystem:
+			r.Skip(n.Name, "mirror pods outside kube-system: they were not saved")
 		case pod.Mirror == nil && n.CNINotInitialized() && pod.Wanted != nil && !pod.Wanted.Pod.Spec.HostNetwork:
 			r.Uncheck(n.Name, "the kubelet registers no mirror off the host's network until the CNI is ready")
 		default:

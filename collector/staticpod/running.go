@@ -104,6 +104,7 @@ func judgeStaticPods(c *state.Cluster, r *check.Result) {
 func judgeRunning(c *state.Cluster, r *check.Result, pod *state.NodePod) {
 	run, known := running.StaticPod(pod)
 	if !known {
+		judgeUnsaved(c, r, pod)
 		return
 	}
 	r.SetBool(staticPodRunning, run.OK, series(pod)...)

@@ -64,6 +64,18 @@ func failController(name, err string, until time.Duration) func(*cluster) {
 	}
 }
 
+// addStaticPod gives w1 one in the default namespace, and has the kubelet reject its list at these times.
+func addStaticPod(added time.Duration, rejected ...time.Duration) func(*cluster) {
+	return func(c *cluster) {
+		logs := c.get("w1").logs
+		logs["resources/staticpods.kubernetes.talos.dev.yaml"] = "metadata:\n    namespace: k8s\n    id: default-web\n    updated: " + ago(added).Format(time.RFC3339) +
+			"\nspec:\n    metadata: {name: web}\n    spec: {containers: [{name: web}]}\n"
+		for _, at := range rejected {
+			logs["service-logs/kubelet.log"] += fmt.Sprintf(`{"ts":%d.5,"msg":"Failed to read pods from URL","err":"invalid pod: [spec.containers[0].image: Required value]"}`+"\n", ago(at).UnixMilli())
+		}
+	}
+}
+
 const schedulerCrash = "static_pod_not_running bad_flag cp3 kube-scheduler"
 
 func TestFaults(t *testing.T) {
@@ -88,6 +100,12 @@ func TestFaults(t *testing.T) {
 		"a refusal that stopped, as a reader": {change: refuseMirror(2 * time.Minute), without: []string{objects}},
 		"a full etcd":                         {change: fillEtcd(2 * time.Second), want: []string{"etcd_alarm etcd_no_space etcd"}},
 		"an etcd that was full":               {change: fillEtcd(time.Minute)},
+
+		"a static pod outside kube-system":    {change: addStaticPod(time.Hour)},
+		"one that is invalid":                 {change: addStaticPod(time.Hour, time.Hour-10*time.Second), want: []string{"static_pod_not_running static_pod_invalid w1 web"}},
+		"one that was invalid, and was fixed": {change: addStaticPod(time.Minute, time.Hour)},
+		"one beside another that was removed": {change: addStaticPod(time.Hour, 10*time.Minute)},
+
 		"a service that has failed": {
 			change: func(c *cluster) {
 				c.get("w1").setService("kubelet", "Failed", "Fail", "[Failed]: Failed to run pre stage: 1 error(s) occurred:",
