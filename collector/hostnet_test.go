@@ -57,8 +57,12 @@ func TestLinksAndAddresses(t *testing.T) {
 		change: func(w *world) {
 			w.network("w1").NodeIPs, w.network("w2").NodeIPs = nil, nil
 			w.setStage("w2", "booting", 20*time.Second)
+			w.service("w1", state.KubeletService).Healthy, w.service("w2", state.KubeletService).Healthy = false, false
 		},
 		findings: []string{"warning node_ip_wrong no_node_ip w1 kubelet", "warning node_in_maintenance booting w2"},
+	}, {
+		name:   "no node IP, for a kubelet that has its own",
+		change: func(w *world) { w.network("w1").NodeIPs = nil },
 	}, {
 		name: "etcd's member list has a control plane's old address",
 		change: func(w *world) {

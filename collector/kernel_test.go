@@ -53,6 +53,8 @@ func TestDisks(t *testing.T) {
 			w.logKernel("w1", ago(time.Minute),
 				"I/O error, dev sdb, sector 8 op 0x1:(WRITE) flags 0x0 phys_seg 1 prio class 0",
 				"I/O error, dev sdq, sector 8 op 0x1:(WRITE) flags 0x0 phys_seg 1 prio class 0",
+				"critical medium error, dev sdb, sector 8 op 0x1:(WRITE) flags 0x0 phys_seg 1 prio class 0",
+				"sd 7:0:0:1: [sdq] tag#3 Sense Key : Medium Error [current]",
 				"XFS (sdq): Filesystem has been shut down due to log error (0x2).",
 				"I/O error, dev sr0, sector 0 op 0x0:(READ) flags 0x0 phys_seg 1 prio class 0",
 				"nvme nvme0: I/O tag 1 (0001) QID 1 timeout, completion polled", "XFS (nvme0n1p4): Ending recovery (logdev: internal)")
@@ -142,6 +144,16 @@ func TestKernelFaults(t *testing.T) {
 			w.logKernel("w2", ago(9*time.Hour), "verifier bug: REG INVARIANTS VIOLATION (true_reg2)")
 		},
 		findings: []string{"warning kernel_fault bpf_verifier_bug w1 kernel"},
+	}, {
+		name: "one that Cilium has outlived",
+		change: func(w *world) {
+			w.logKernel("w1", ago(time.Minute), "verifier bug: REG INVARIANTS VIOLATION (true_reg2)")
+			w.kube.Workloads.Data[0].Addon = state.Cilium
+			for _, n := range w.talos.Nodes {
+				w.pod("flannel-" + n.Name).Addon = state.Cilium
+			}
+		},
+		findings: []string{"info kernel_fault bpf_verifier_bug w1 kernel"},
 	}, {
 		name: "an old one counts while Cilium is down",
 		change: func(w *world) {

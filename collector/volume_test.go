@@ -27,6 +27,7 @@ func TestVolumes(t *testing.T) {
 			w.addVolume("w1", state.Volume{ID: "u-logs", Phase: "waiting", Since: longAgo})
 			w.addVolume("w2", state.Volume{ID: "u-logs", Phase: "waiting", Since: ago(10 * time.Second)})
 			w.addVolume("w2", state.Volume{ID: "META", Phase: "waiting", Since: longAgo})
+			w.addVolume("w2", state.Volume{ID: "platform/metal/config", Phase: state.VolumeReady, Disk: "sdz", Since: longAgo})
 		},
 		findings: []string{"warning volume_not_ready disk_too_small w1 u-db", "warning volume_not_ready volume_waiting w1 u-logs"},
 		links:    []string{"volume_not_ready w1 < volume_not_ready w1"},

@@ -16,6 +16,7 @@ import (
 var nodeIPCheck = &check.Check{
 	Collector: "network",
 	Needs:     []state.Input{state.Networks, state.Machines},
+	Uses:      []state.Input{state.Services},
 	Problems:  []*check.Problem{NodeIPWrong},
 	Alerts: []check.Alert{{
 		Name: "TalosNodeIPWrong", Labels: []check.Label{check.ByNode}, For: 10 * time.Minute, MutedBy: check.NodeDown | check.ClusterMutes,
@@ -69,6 +70,10 @@ func judgeNodeIPs(c *state.Cluster, r *check.Result) {
 // judgeNodeIP returns no cause for a node IP that is right.
 func judgeNodeIP(c *state.Cluster, n *state.Node, network *state.Network) (why finding.Cause, address, evidence string) {
 	if len(network.NodeIPs) == 0 {
+		// A kubelet that is given --node-ip starts without one.
+		if n.ServiceWorks(state.KubeletService) {
+			return "", "", ""
+		}
 		return cause.NoNodeIP, state.KubeletService, "Talos has found no address for the kubelet"
 	}
 	ip := network.NodeIPs[0]

@@ -61,7 +61,7 @@ func judgeDisks(c *state.Cluster, r *check.Result) {
 		for _, line := range signs.Where(n, cause.DiskMessage, cause.Line.Lasting) {
 			// A drive that the kernel has given up on stays gone, and soon logs no more.
 			gone := strings.Contains(line.Message, "Disabling device") && signs.Unwell(n)
-			if (gone || signs.Age(c, n, line) <= signs.Damage) && (line.Cause != cause.DiskIOError || isLocal(storage, line.Subject)) {
+			if (gone || signs.Age(c, n, line) <= signs.Damage) && isOfOwnDisk(storage, line) {
 				disk := DiskOf(storage, line.Subject)
 				byDisk[disk] = append(byDisk[disk], line)
 			}
@@ -110,10 +110,12 @@ func isAttached(storage state.Storage, device string) bool {
 	return listed || len(storage.Disks) == 0 || len(volumesOn(storage, DiskOf(storage, device))) > 0
 }
 
-// isLocal leaves out network storage, and the mappings that pods put on it.
-func isLocal(storage state.Storage, device string) bool {
-	disk, _ := find(storage, device)
-	return isAttached(storage, device) && !disk.Remote && !strings.HasPrefix(DiskOf(storage, device), "dm-")
+// isOfOwnDisk leaves out network storage, and the mappings that pods put on it. An iSCSI
+// target, such as Longhorn's, answers with a medium error when it has lost its replicas.
+func isOfOwnDisk(storage state.Storage, line cause.Line) bool {
+	disk, _ := find(storage, line.Subject)
+	ofHardware := line.Cause != cause.DiskIOError && line.Cause != cause.DiskMediumError
+	return !disk.Remote && !strings.HasPrefix(DiskOf(storage, line.Subject), "dm-") && (ofHardware || isAttached(storage, line.Subject))
 }
 
 func describeDisk(storage state.Storage, name string) []string {

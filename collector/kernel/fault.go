@@ -35,19 +35,22 @@ var KernelFault = &check.Problem{
 }
 
 func judgeFaults(c *state.Cluster, r *check.Result) {
-	ciliumDown := map[string]bool{}
+	ciliumDown, ciliumUp := map[string]bool{}, map[string]bool{}
 	if c.Kube != nil {
 		for _, pod := range c.Kube.AddonPods.Current() {
-			if pod.Addon == state.Cilium && !pod.Health.Ready {
-				ciliumDown[pod.Node] = true
+			if pod.Addon == state.Cilium {
+				ciliumDown[pod.Node], ciliumUp[pod.Node] = ciliumDown[pod.Node] || !pod.Health.Ready, ciliumUp[pod.Node] || pod.Health.Ready
 			}
 		}
 	}
 	for n := range signs.Nodes(c, r) {
 		for _, line := range signs.Where(n, cause.KernelMessage, cause.Line.Lasting) {
-			// The verifier warns only once in a boot.
-			if signs.Age(c, n, line) <= signs.Damage || line.Cause == cause.BPFVerifierBug && ciliumDown[n.Name] {
-				signs.Report(r, KernelFault, n, "kernel", []cause.Line{line})
+			// The verifier warns only once in a boot, and may load the program all the same.
+			ofVerifier := line.Cause == cause.BPFVerifierBug
+			if signs.Age(c, n, line) <= signs.Damage || ofVerifier && ciliumDown[n.Name] {
+				if f := signs.Report(r, KernelFault, n, "kernel", []cause.Line{line}); ofVerifier && ciliumUp[n.Name] {
+					f.Severity = finding.Info
+				}
 			}
 		}
 	}

@@ -101,8 +101,8 @@ func judgeVolume(c *state.Cluster, storage state.View[state.Storage], volume sta
 			why = diskNameUnstable
 		}
 		return why, volume.ID + " has failed: " + volume.Error
-	case volume.ID == "META" || strings.HasPrefix(volume.ID, "IMAGECACHE"):
-		// Sound machines lack these.
+	case volume.ID == "META" || strings.HasPrefix(volume.ID, "IMAGECACHE") || strings.HasPrefix(volume.ID, "platform/"):
+		// Sound machines lack these. The last is the medium that the configuration came on.
 	case volume.Phase == "waiting" && overdue:
 		return volumeWaiting, volume.ID + " is waiting"
 	case volume.Phase == "missing" && overdue:

@@ -91,10 +91,12 @@ func volumeOf(r Resource) (state.Volume, bool, error) {
 		Error    string `yaml:"errorMessage"`
 	}
 	err := r.Decode(&spec)
+	// Before Talos 1.10 a status has no type, and there are no directories among them.
+	onDisk := spec.Type == "" || spec.Type == "partition" || spec.Type == "disk"
 	return state.Volume{
 		ID: redact.Name(r.ID), Phase: redact.Name(spec.Phase), Error: redact.Text(spec.Error), Bytes: spec.Size, Since: r.Updated,
 		Disk: deviceName(cmp.Or(spec.Parent, spec.Location)), Partition: deviceName(spec.Location), Mounted: deviceName(spec.Mounted),
-	}, spec.Type == "partition" || spec.Type == "disk" || spec.Phase == state.VolumeFailed, err
+	}, onDisk || spec.Phase == state.VolumeFailed, err
 }
 
 var (

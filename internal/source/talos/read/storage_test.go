@@ -53,6 +53,13 @@ func TestRoomThatAnotherPartitionTakesIsNotUnallocated(t *testing.T) {
 	}
 }
 
+func TestVolumesOfTalos19HaveNoType(t *testing.T) {
+	volume, wanted, err := volumeOf(Resource{ID: "EPHEMERAL", Spec: "{phase: ready, location: /dev/sda6, parentLocation: /dev/sda}"})
+	if err != nil || !wanted || volume.Disk != "sda" {
+		t.Errorf("got %+v, %v, %v", volume, wanted, err)
+	}
+}
+
 func TestOnlyTalossOwnVolumesAreMeasured(t *testing.T) {
 	stat := func(device, at string) *machine.MountStat {
 		return &machine.MountStat{Filesystem: device, MountedOn: at, Size: 10, Available: 1}
