@@ -71,6 +71,7 @@ properties:
   serviceMonitor:
     properties:
       enabled: *switch
+      namespace: *text
       labels: *labels
       interval: *duration
       scrapeTimeout: *duration
@@ -83,6 +84,7 @@ properties:
   prometheusRule:
     properties:
       enabled: *switch
+      namespace: *text
       labels: *labels
       runbookBase: {type: string, pattern: '^(https?://\S+)?$'}
       alertLabels: *alertLabels
@@ -97,6 +99,16 @@ properties:
             labels: *alertLabels
   dashboards:
     properties: {enabled: *switch, namespace: *text, labels: *labels, annotations: *labels}
+  vmServiceScrape: {properties: {enabled: *switch}}
+  vmRule: {properties: {enabled: *switch}}
+  grafanaDashboard:
+    properties: {enabled: *switch, namespace: *text, labels: *labels, instanceSelector: *object, allowCrossNamespaceImport: *switch, folder: *text}
+  ingress:
+    properties: {enabled: *switch, className: *text, hosts: *texts, tls: *objects, labels: *labels, annotations: *labels}
+  httpRoute:
+    properties: {enabled: *switch, parentRefs: *objects, hostnames: *texts, filters: *objects, labels: *labels, annotations: *labels}
+  networkPolicy:
+    properties: {enabled: *switch, from: *objects, egress: *objects}
   replicas: {type: integer, minimum: 0}
   hostNetwork: {enum: [auto, true, false]}
   priorityClassName: *text
@@ -119,6 +131,8 @@ properties:
   podAnnotations: *labels
   extraArgs: *texts
   extraEnv: {type: array, items: {required: [name], properties: {name: *text, value: *text, valueFrom: *object}}}
+  envFrom: *objects
+  extraObjects: {type: array, items: {type: [object, string]}}
   extraVolumes: *objects
   extraVolumeMounts: *objects
 required: [image, web, log, clusterLabel, replicas]

@@ -12,6 +12,8 @@ imagePullSecrets: []
 global:
   # Replaces image.registry, for parent charts.
   imageRegistry: ""
+  # Added to imagePullSecrets. Each is a name, or {name: NAME}.
+  imagePullSecrets: []
 
 # Access to the Talos API: either serviceAccount or existingSecret. The pod starts without the
 # Secret, and reads it when it appears or changes.
@@ -72,6 +74,8 @@ clusterLabel: cluster
 
 serviceMonitor:
   enabled: false
+  # The release's namespace if empty. The Secrets of tlsConfig and basicAuth must be in it.
+  namespace: ""
   labels: {}
   interval: 15s
   scrapeTimeout: 10s
@@ -86,6 +90,9 @@ serviceMonitor:
 
 prometheusRule:
   enabled: false
+  # The release's namespace if empty. Every alert gets it as its `namespace` label, unless alertLabels
+  # has one: an AlertmanagerConfig routes only the alerts that name its own namespace.
+  namespace: ""
   labels: {}
   # An alert's runbook_url is this, its name and ".md". The project's own runbooks if empty.
   runbookBase: ""
@@ -96,6 +103,12 @@ prometheusRule:
   #   TalosMirrorPodMissing: {for: 2m, severity: critical, labels: {team: platform}}
   alerts: {}
 
+# For VictoriaMetrics's operator. They take all other settings from serviceMonitor and prometheusRule.
+vmServiceScrape:
+  enabled: false
+vmRule:
+  enabled: false
+
 # One ConfigMap for each dashboard, for Grafana's sidecar.
 dashboards:
   enabled: false
@@ -104,6 +117,42 @@ dashboards:
   labels:
     grafana_dashboard: "1"
   annotations: {}
+
+# One GrafanaDashboard for each, for the Grafana Operator.
+grafanaDashboard:
+  enabled: false
+  # The release's namespace if empty.
+  namespace: ""
+  labels: {}
+  # Selects Grafana instances; all of them if empty.
+  instanceSelector: {}
+  allowCrossNamespaceImport: true
+  folder: ""
+
+# Either exposes the status page, the APIs and /metrics, which show node names and addresses and quote
+# logs and events. Both need web.findings=all, and neither adds authentication.
+ingress:
+  enabled: false
+  className: ""
+  hosts: []
+  tls: []
+  labels: {}
+  annotations: {}
+httpRoute:
+  enabled: false
+  parentRefs: []
+  hostnames: []
+  filters: []
+  labels: {}
+  annotations: {}
+
+# Needs hostNetwork=false, since no policy applies on the host's network.
+networkPolicy:
+  enabled: false
+  # The peers that may reach the exporter's port; all if empty.
+  from: []
+  # Egress rules; all is allowed if empty. The exporter dials the API servers, apid, DNS and its receivers.
+  egress: []
 
 # Two or more are spread over nodes and get a disruption budget. On the host's network each needs a
 # node of its own.
@@ -168,5 +217,8 @@ podLabels: {}
 podAnnotations: {}
 extraArgs: []
 extraEnv: []
+envFrom: []
 extraVolumes: []
 extraVolumeMounts: []
+# Further manifests, as objects or as text. Each is a template.
+extraObjects: []

@@ -128,12 +128,14 @@ func (s site) grantsEnoughForFaults(t *testing.T) {
 func (s site) installsWithCRDs(t *testing.T) {
 	for _, crd := range [][3]string{
 		{"monitoring.coreos.com", "v1", "ServiceMonitor"}, {"monitoring.coreos.com", "v1", "PrometheusRule"}, {"talos.dev", "v1alpha1", "ServiceAccount"},
+		{"operator.victoriametrics.com", "v1beta1", "VMRule"}, {"operator.victoriametrics.com", "v1beta1", "VMServiceScrape"},
+		{"grafana.integreatly.org", "v1beta1", "GrafanaDashboard"}, {"gateway.networking.k8s.io", "v1", "HTTPRoute"},
 	} {
 		group, version, kind := crd[0], crd[1], crd[2]
 		noError(t, s.Apply(t.Context(), fmt.Sprintf(`
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: %[4]s.%[1]s}
+metadata: {name: %[4]s.%[1]s, annotations: {api-approved.kubernetes.io: unapproved}}
 spec:
   group: %[1]s
   scope: Namespaced

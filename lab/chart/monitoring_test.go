@@ -36,6 +36,10 @@ func expectRules(t *testing.T, m manifest, change func(alerts.Rule) (changed ale
 	for i, group := range want.Groups {
 		var rules []alerts.Rule
 		for _, rule := range group.Rules {
+			if rule.Alert != "" {
+				// An AlertmanagerConfig routes only alerts that name its namespace.
+				rule.Labels["namespace"] = "kube-system"
+			}
 			if changed, kept := change(rule); kept {
 				rules = append(rules, changed)
 			}

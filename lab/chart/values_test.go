@@ -77,7 +77,11 @@ func TestMistakesAreRefusedByName(t *testing.T) {
 		"serviceAccount.create=false":                                      "serviceAccount.name",
 		"prometheusRule.enabled=true,collectors.node=false":                "collectors.node",
 		"config.notify.heartbeat.url_file=/etc/notify/beat":                "notify.existingSecret",
-		collectorsOff(""): "every collector",
+		"ingress.enabled=true,ingress.hosts={a.example.com}":               "logs and events",
+		"ingress.enabled=true,web.findings=all":                            "ingress.hosts",
+		"httpRoute.enabled=true,web.findings=all":                          "parentRefs",
+		"networkPolicy.enabled=true":                                       "no effect on the host's network",
+		collectorsOff(""):                                                  "every collector",
 	} {
 		_, err := try(t, programs.Helm, templateArgs("--set="+values)...)
 		if err == nil {

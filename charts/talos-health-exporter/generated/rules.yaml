@@ -791,6 +791,26 @@ groups:
                 {{- end }}
             runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosClusterEndpointDown.md
             summary: The cluster's endpoint does not work.
+        - alert: TalosClusterEndpointNeverReached
+          expr: group by (__CLUSTER_LABEL__, address) (talos_health:alert{alertname="TalosClusterEndpointNeverReached"})
+          for: 10m
+          labels:
+            collector: apiserver
+            severity: warning
+          annotations:
+            description: |-
+                The VIP or load balancer at {{ $labels.address }} has never answered the exporter. It is down, or cannot be reached from there.
+                {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosClusterEndpointNeverReached', __CLUSTER_LABEL__=%q, address=%q}[1h]))" $labels.__CLUSTER_LABEL__ $labels.address | query }}
+                {{- with .Labels.detail }}
+                {{ . }}
+                {{- end }}
+                {{- with .Labels.why }}
+                Cause: {{ . }}.
+                {{- end }}
+                Next: {{ .Labels.next }}
+                {{- end }}
+            runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosClusterEndpointNeverReached.md
+            summary: The exporter has never reached the cluster's endpoint.
         - alert: TalosWebhookFailingClosed
           expr: group by (__CLUSTER_LABEL__, configuration) (talos_health:alert{alertname="TalosWebhookFailingClosed"} <= time() - 240)
           for: 1m

@@ -30,6 +30,25 @@ labels:
   {{- include "talos-health.labels" . | nindent 2 }}
 {{- end -}}
 
+{{/* Takes a list: the root, a namespace or "" for the release's, then any maps of further labels. */}}
+{{- define "talos-health.metadataIn" -}}
+name: {{ include "talos-health.fullname" (first .) | quote }}
+namespace: {{ index . 1 | default (first .).Release.Namespace | quote }}
+labels:
+  {{- include "talos-health.labels" (prepend (slice . 2) (first .)) | nindent 2 }}
+{{- end -}}
+
+{{/* A YAML list. A parent chart's may be bare names. */}}
+{{- define "talos-health.imagePullSecrets" -}}
+{{- $names := list -}}
+{{- range concat ((.Values.global).imagePullSecrets | default list) (.Values.imagePullSecrets | default list) -}}
+{{- if kindIs "map" . }}{{ $names = append $names .name }}{{ else }}{{ $names = append $names . }}{{ end -}}
+{{- end -}}
+{{- range uniq $names }}
+- name: {{ quote . }}
+{{- end -}}
+{{- end -}}
+
 {{- define "talos-health.releaseLabel" -}}
 {{- with .Values.prometheusRelease }}release: {{ quote . }}{{ end -}}
 {{- end -}}

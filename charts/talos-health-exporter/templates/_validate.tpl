@@ -20,7 +20,7 @@
 {{- fail "every collector is turned off, so there is nothing to run" -}}
 {{- end -}}
 
-{{- if and .Values.prometheusRule.enabled (not (has "node" (include "talos-health.collectors" . | fromYamlArray))) -}}
+{{- if and (or .Values.prometheusRule.enabled (.Values.vmRule).enabled) (not (has "node" (include "talos-health.collectors" . | fromYamlArray))) -}}
 {{- fail "the rules count and mute nodes by the node collector: leave collectors.node on, or prometheusRule.enabled off" -}}
 {{- end -}}
 
@@ -29,8 +29,23 @@
 {{- end -}}
 
 {{- $monitor := .Values.serviceMonitor -}}
-{{- if and $monitor.enabled (eq $monitor.scheme "https") (not .Values.web.existingSecret) -}}
+{{- if and (or $monitor.enabled (.Values.vmServiceScrape).enabled) (eq $monitor.scheme "https") (not .Values.web.existingSecret) -}}
 {{- fail "serviceMonitor.scheme is https, but the exporter serves TLS only with web.existingSecret" -}}
+{{- end -}}
+
+{{- $ingress := .Values.ingress | default dict -}}
+{{- $route := .Values.httpRoute | default dict -}}
+{{- if and (or $ingress.enabled $route.enabled) (ne (include "talos-health.findings" .) "all") -}}
+{{- fail "an Ingress or HTTPRoute needs web.findings=all, which shows the cluster's logs and events to all who reach it or the pod: put authentication in front" -}}
+{{- end -}}
+{{- if and $ingress.enabled (not $ingress.hosts) -}}
+{{- fail "ingress.hosts must name a host, or the page would answer for all of them" -}}
+{{- end -}}
+{{- if and $route.enabled (not (and $route.parentRefs $route.hostnames)) -}}
+{{- fail "httpRoute needs parentRefs and hostnames" -}}
+{{- end -}}
+{{- if and (.Values.networkPolicy).enabled (include "talos-health.hostNetwork" .) -}}
+{{- fail "a NetworkPolicy has no effect on the host's network: set hostNetwork=false, or use Talos's ingress firewall" -}}
 {{- end -}}
 {{- end -}}
 

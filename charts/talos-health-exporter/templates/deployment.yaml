@@ -48,7 +48,7 @@ spec:
       {{- with include "talos-health.priorityClass" . }}
       priorityClassName: {{ quote . }}
       {{- end }}
-      {{- with .Values.imagePullSecrets }}
+      {{- with include "talos-health.imagePullSecrets" . | fromYamlArray }}
       imagePullSecrets:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -64,6 +64,10 @@ spec:
             {{- include "talos-health.args" . | fromYamlArray | toYaml | nindent 12 }}
           {{- with include "talos-health.env" . | fromYamlArray }}
           env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          {{- with .Values.envFrom }}
+          envFrom:
             {{- toYaml . | nindent 12 }}
           {{- end }}
           ports:

@@ -1,0 +1,67 @@
+{{/* The specs that the Prometheus Operator and VictoriaMetrics's share. */}}
+
+{{- define "talos-health.rules" -}}
+{{- $values := .Values.prometheusRule -}}
+{{- /* The routes of an AlertmanagerConfig match only alerts that name its namespace. */ -}}
+{{- $routing := dict "namespace" ($values.namespace | default .Release.Namespace) -}}
+{{- /* The rules hold Prometheus's own templates, so they are handled as data and never given to tpl. */ -}}
+{{- $file := .Files.Get "generated/rules.yaml" | replace "__CLUSTER_LABEL__" .Values.clusterLabel | fromYaml -}}
+{{- range $group := $file.groups -}}
+  {{- $kept := list -}}
+  {{- range $rule := $group.rules -}}
+    {{- $changes := get ($values.alerts | default dict) ($rule.alert | default "") | default dict -}}
+    {{- if $rule.alert -}}
+      {{- range list $routing $values.alertLabels $changes.labels (pick $changes "severity") -}}
+        {{- range $key, $value := . -}}
+          {{- if eq $key $.Values.clusterLabel -}}
+            {{- fail (printf "the label %q must come from the series and not from an alert: set serviceMonitor.clusterName" $key) -}}
+          {{- end -}}
+          {{- $_ := set $rule.labels $key (toString $value) -}}
+        {{- end -}}
+      {{- end -}}
+      {{- with $changes.for -}}
+        {{- /* It replaces the whole wait, part of which may be in the expression. */ -}}
+        {{- $_ := set $rule "for" . -}}
+        {{- $_ = set $rule "expr" (regexReplaceAll ` <= time\(\) - \d+` $rule.expr "") -}}
+      {{- end -}}
+      {{- with $values.runbookBase -}}
+        {{- $_ := set $rule.annotations "runbook_url" (printf "%s/%s.md" (trimSuffix "/" .) $rule.alert) -}}
+      {{- end -}}
+    {{- end -}}
+    {{- if dig "enabled" true $changes }}{{ $kept = append $kept $rule }}{{ end -}}
+  {{- end -}}
+  {{- $_ := set $group "rules" $kept -}}
+{{- end -}}
+{{- toYaml $file -}}
+{{- end -}}
+
+{{/* Takes a list: the root, and that operator's names for the two lists of relabelings. */}}
+{{- define "talos-health.scrape" -}}
+{{- $root := first . -}}
+{{- $monitor := $root.Values.serviceMonitor -}}
+jobLabel: app.kubernetes.io/name
+selector:
+  matchLabels:
+    {{- include "talos-health.selector" $root | nindent 4 }}
+{{- if $monitor.namespace }}
+namespaceSelector:
+  matchNames: [{{ quote $root.Release.Namespace }}]
+{{- end }}
+endpoints:
+  - port: metrics
+    # `node` is the node that a series is about, and not the one that the exporter runs on.
+    honorLabels: true
+    scheme: {{ $monitor.scheme }}
+    interval: {{ $monitor.interval }}
+    scrapeTimeout: {{ $monitor.scrapeTimeout }}
+    {{- $relabelings := $monitor.relabelings | default list }}
+    {{- with $monitor.clusterName }}
+    {{- $relabelings = prepend $relabelings (dict "action" "replace" "targetLabel" $root.Values.clusterLabel "replacement" .) }}
+    {{- end }}
+    {{- range $key, $value := dict "tlsConfig" $monitor.tlsConfig "basicAuth" $monitor.basicAuth (index . 1) $relabelings (index . 2) $monitor.metricRelabelings }}
+    {{- with $value }}
+    {{ $key }}:
+      {{- toYaml . | nindent 6 }}
+    {{- end }}
+    {{- end }}
+{{- end -}}
