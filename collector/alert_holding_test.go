@@ -103,6 +103,12 @@ func TestAlertsOutliveTheExporter(t *testing.T) {
 		changes: []change{during(0, 7*minute, writesSlow), during(7*minute, 8*minute, exporterAway), during(10*minute, 14*minute, writesSlow)},
 		fires:   []firing{{"EtcdSlow", 5 * minute, 14 * minute}},
 	}, {
+		name: "a missed scrape does not end an alert that could never be judged in full", lasts: 8 * minute,
+		changes: []change{
+			always(webhookDown(true), func(s *scene) { s.kube.APIServerCounts.SetErr(errLost) }), during(6*minute, 390*second, exporterAway),
+		},
+		fires: []firing{after(5*minute, "WebhookFailingClosed"+policyWebhooks)},
+	}, {
 		name: "an absent exporter", lasts: 20 * minute, changes: []change{during(2*minute, 18*minute, exporterAway)},
 		fires: []firing{{"HealthExporterAbsent", 17 * minute, 18 * minute}},
 	}, {

@@ -31,7 +31,7 @@
 - record: talos_health:alert_unjudged
   expr: |
     (
-      max by (cluster, alertname) (max_over_time(talos_health_alert_judged[2m])) == 1
+      group by (cluster, alertname) (present_over_time(talos_health_alert_judged[2m]))
         unless on (cluster, alertname) (talos_health_alert_judged == 0 and talos_health_alert_judged offset 30s == 0)
       or 0 * (max by (cluster, alertname) (max_over_time(talos_health_alert_judged[1h])) == 1)
     )

@@ -37,7 +37,8 @@ func (s *Stack) startVictoria(ctx context.Context) error {
 		return err
 	}
 	s.Prometheus, err = s.run(ctx, programs.VMAlert, "-rule="+s.options.Rules, "-httpListenAddr="+s.network.AddrPort(1, 8880).String(),
-		"-datasource.url="+s.PrometheusURL, "-remoteWrite.url="+s.PrometheusURL, "-remoteWrite.flushInterval="+s.speed.Of(5*time.Second).String(),
+		"-datasource.url="+s.PrometheusURL, "-datasource.queryStep="+s.speed.Of(5*time.Minute).String(),
+		"-remoteWrite.url="+s.PrometheusURL, "-remoteWrite.flushInterval="+s.speed.Of(5*time.Second).String(),
 		"-notifier.url="+s.AlertmanagerURL, "-external.url=http://127.0.0.1", "-external.label=cluster="+Cluster, "-external.label=region=north")
 	return err
 }

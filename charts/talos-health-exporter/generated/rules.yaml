@@ -22,7 +22,7 @@ groups:
         - record: talos_health:alert_unjudged
           expr: |
             (
-              max by (__CLUSTER_LABEL__, alertname) (max_over_time(talos_health_alert_judged[2m])) == 1
+              group by (__CLUSTER_LABEL__, alertname) (present_over_time(talos_health_alert_judged[2m]))
                 unless on (__CLUSTER_LABEL__, alertname) (talos_health_alert_judged == 0 and talos_health_alert_judged offset 30s == 0)
               or 0 * (max by (__CLUSTER_LABEL__, alertname) (max_over_time(talos_health_alert_judged[1h])) == 1)
             )
