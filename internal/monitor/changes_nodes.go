@@ -165,7 +165,8 @@ func went(program, from, to string) string {
 func (f *nodeFacts) updatePods(c *state.Cluster, n *state.Node) (events []finding.Event) {
 	pods := c.StaticPodsOf(n)
 	for _, pod := range pods {
-		key, spec := podKey{pod.Namespace, pod.Name, true}, (*corev1.Pod)(nil)
+		var spec *corev1.Pod
+		key := podKey{pod.Namespace, pod.Name, true}
 		switch _, byTalos := f.pods[key]; {
 		case pod.Wanted != nil:
 			spec = pod.Wanted.Pod
