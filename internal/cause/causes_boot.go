@@ -111,7 +111,7 @@ var taskCauses = []finding.CauseEntry{
 			run("See the disks. Add --insecure while the machine is in maintenance mode.", "talosctl -n {address} get disks"),
 			say("Correct machine.install.disk or diskSelector. A virtual machine often has /dev/vda, and not /dev/sda."),
 		),
-		Patterns: []string{`specified install disk does not exist`, `no disks matched the expression`, `(failed to open blockdevice|install.* lstat) /dev/\S+ .*no such file`, `no disk found matching provided`},
+		Patterns: []string{`specified install disk does not exist`, `no disks matched the expression`, `(failed to open blockdevice|install.* lstat) /dev/\S+ .*no such file`, `no disk found matching provided`, `install sequence: .*no system disk found`},
 	},
 	partitioningFailed,
 	{
@@ -155,6 +155,7 @@ var taskCauses = []finding.CauseEntry{
 			`is already set in v1alpha1 config`, `doesn't contain v1alpha1 config`, `(duplicate document|conflicting documents):? \S*config`, `decode error: yaml: `, `machine configuration is invalid`,
 			`error (unmarshall?ing (extra kubelet|audit policy|authorizer webhook) configuration|merging (cri config|config parts)|generating cri registry|validating extension service spec)`,
 			`field "\S+" can't be overridden`, `extra arg(ument)? "\S+" is not allowed`,
+			`occurred: .*(diskselector should be defined| instructions are required|controlplane endpoint is required)`, `^ error (loading|validating) extension service spec`,
 		},
 	},
 	{
@@ -162,7 +163,7 @@ var taskCauses = []finding.CauseEntry{
 		Meaning:   "The machine cannot fetch its configuration from the platform, or from the URL in talos.config.",
 		Steps:     steps(say("See that the machine has a network, and that the URL or the user data in the evidence exists. Or apply one with talosctl apply-config --insecure.")),
 		Patterns:  []string{`error acquiring via platform`},
-		Transient: []string{`failed to download config`},
+		Transient: []string{`failed to download config`, `^ restarting platform network config: `},
 	},
 	{
 		Cause:    UserFileRefused,
@@ -186,7 +187,7 @@ var taskCauses = []finding.CauseEntry{
 		Steps: steps(listMembers,
 			say("Bring back or remove the members that are down first. The only control plane of a cluster cannot leave, so reset it with --graceful=false."),
 		),
-		Patterns: []string{`failed to leave cluster`, `(leaving|remove member|running task).*not enough started members`, `leaveetcd \(\d+/\d+\): failed`, `is insufficient to maintain quorum`, `all members must be (healthy|running) to perform an upgrade`, `error validating etcd for upgrade`},
+		Patterns: []string{`failed to leave cluster`, `(leaving|remov(e|ing) member|running task).*not enough started members`, `leaveetcd \(\d+/\d+\): failed`, `is insufficient to maintain quorum`, `all members must be (healthy|running) to perform an upgrade`, `error validating etcd for upgrade`},
 	},
 	unmountBusy,
 	{
@@ -207,6 +208,10 @@ var taskCauses = []finding.CauseEntry{
 var taskTable = slices.Concat(taskCauses, volumeCauses, []finding.CauseEntry{
 	withPatterns(diskFull, `no space left on device`),
 	withPatterns(portInUse, `address already in use`),
+	withPatterns(pick(fileCauses, ReadOnlyPath)[0], `read-only file system`),
+	withPatterns(pick(fileCauses, FileMissing)[0], `(open|stat) /\S+ no such file or directory`),
+	withPatterns(apiServerUnreachable, apiServerUnreachable.Transient...),
+	withPatterns(installerFailed, `task "(upgrade|install)" failed: exit code`),
 	// One sequence cancels another, as when a machine that still boots is told to reboot.
 	{Cause: finding.Other, Patterns: []string{`(\): failed:|\d: failed,) (\d errors? occurred: \* )?context canceled`}},
 })

@@ -42,6 +42,7 @@ const (
 	InstallerFailed          finding.Cause = "installer_failed"
 	KubeletNotUpdated        finding.Cause = "kubelet_not_updated"
 	SysctlForbidden          finding.Cause = "sysctl_forbidden"
+	OmniKeyRefused           finding.Cause = "omni_key_refused"
 )
 
 const (
@@ -108,6 +109,12 @@ var clientCauses = []finding.CauseEntry{
 			run("Otherwise see that the talosconfig was made from the same secrets as the machine configuration.", "talosctl config info"),
 		),
 		Patterns: []string{handshakeText + `.*certificate signed by unknown authority`, `none of the public keys .* are pinned`},
+	},
+	{
+		Cause:    OmniKeyRefused,
+		Meaning:  "Omni does not accept the signature on the call: the client's key has expired or is of another account, or the client's clock is wrong.",
+		Steps:    steps(say("Delete the key of this context under ~/.talos/keys, and log in again. For a service account, renew its key.")),
+		Patterns: []string{`code = unauthenticated desc = (invalid|missing valid) signature`},
 	},
 	{
 		Cause:    RoleDenied,
@@ -203,10 +210,13 @@ var clientCauses = []finding.CauseEntry{
 		Patterns: []string{`nodes are available: \d+ node\(s\) had (untolerated )?taint \{node-role\.kubernetes\.io/(control-plane|master): ?\}(\.|, that the pod didn't tolerate\.| $)`},
 	},
 	{
-		Cause:    ExtensionMissing,
-		Meaning:  "It runs a tool of the host that the node lacks. On Talos, such tools come in system extensions, which an upgrade to the plain installer drops.",
-		Steps:    steps(run("See which {node} has. iSCSI needs iscsi-tools, and Longhorn util-linux-tools too.", "talosctl -n {address} get extensions")),
-		Patterns: []string{`nsenter: (failed to|can't) execute "?(?P<subject>[\w.-]+)"?: no such file`, `make sure you have iscsiadm/open-iscsi installed`},
+		Cause:   ExtensionMissing,
+		Meaning: "It runs a tool of the host that the node lacks. On Talos, such tools come in system extensions, which an upgrade to the plain installer drops.",
+		Steps:   steps(run("See which {node} has. iSCSI needs iscsi-tools, and Longhorn util-linux-tools too.", "talosctl -n {address} get extensions")),
+		Patterns: []string{
+			`nsenter: (failed to|can't) execute "?(?P<subject>[\w.-]+)"?: no such file`, `make sure you have iscsiadm/open-iscsi installed`,
+			`(failed to run command|can't execute|exec:) "(?P<subject>iscsiadm|multipathd?|zfs|zpool|fstrim)": (no such file|executable file not found)`, `load library failed: libnvidia`,
+		},
 	},
 	{
 		Cause:    KubeletMountMissing,
@@ -274,12 +284,7 @@ var clientCauses = []finding.CauseEntry{
 		Steps:    steps(run("See whether it still pulls the image, or exits. Then run upgrade-k8s again.", "talosctl -n {address} service kubelet && talosctl -n {address} logs kubelet --tail 30")),
 		Patterns: []string{`failed upgrading kubelet: .*(node version mismatch|node is not ready|kubelet is not healthy)`},
 	},
-	{
-		Cause:    InstallerFailed,
-		Meaning:  "The installer has exited with an error, and the node keeps its version. Only the output of the installer says why.",
-		Steps:    steps(run("Read that output.", "talosctl -n {address} logs machined | grep -B5 -A10 'Error:' | tail -n 40")),
-		Patterns: []string{`upgrade failed with exit code`},
-	},
+	installerFailed,
 	{
 		Cause:    VolumeNotReady,
 		Meaning:  "Talos refuses the call because a volume that it needs is not ready.",
@@ -303,7 +308,7 @@ var clientCauses = []finding.CauseEntry{
 		Cause:    KubeletUnreachable,
 		Meaning:  "The API server cannot reach the kubelet: the Node has the wrong address, or TCP port 10250 is blocked.",
 		Steps:    steps(run("See which address each Node has.", "kubectl get nodes -o wide"), say("On Talos, choose it with machine.kubelet.nodeIP.validSubnets.")),
-		Patterns: []string{`error from server.*dial tcp \S+:10250: `, `error from server.*:10250/\S+ .*` + transportText},
+		Patterns: []string{`error from server.*dial tcp \S+:10250: `, `(error from server|failed to scrape node).*:10250/\S+ .*` + transportText, `no preferred addresses found`},
 	},
 	withPatterns(noNodeIP, `no ip address found for member`),
 	{
@@ -333,9 +338,17 @@ var clientCauses = []finding.CauseEntry{
 		),
 		Patterns: []string{
 			`dial tcp \[?(?P<subject>[\w.:-]*\w)\]?:50000: `, `rpc error.*authentication handshake failed: (context deadline|eof|read tcp)`, `error reading server preface: (eof|read tcp)`,
+			`error reading from server: read tcp \S+:50000: `,
 			talosctlText + `.*code = unavailable desc = .*error while dialing:? dial tcp [\d[]`,
 		},
 	},
-	withPatterns(dnsLookupFailed, `(unable to connect to the server|name resolver error|`+talosctlText+`).*`+lookupText),
+	withPatterns(dnsLookupFailed, `(unable to connect to the server|name resolver error|^ (\* )?(\S+ )?rpc error: code = unavailable|`+talosctlText+`).*`+lookupText),
 	withPatterns(apiServerUnreachable, `the connection to the server \S+ was refused`, `unable to connect to the server.*`+transportText, `current server api group list.*`+transportText),
+}
+
+var installerFailed = finding.CauseEntry{
+	Cause:    InstallerFailed,
+	Meaning:  "The installer has exited with an error, and the node keeps its version. Only the output of the installer says why.",
+	Steps:    steps(run("Read that output.", "talosctl -n {address} logs machined | grep -B5 -A10 'Error:' | tail -n 40")),
+	Patterns: []string{`upgrade failed with exit code`},
 }

@@ -138,7 +138,7 @@ var addonCauses = []finding.CauseEntry{
 		),
 		Patterns: []string{
 			`failed to check br_netfilter`, `can't use the ipvs proxier`, `ipvs proxier will not be used`, `(vxlan|wireguard|geneve)\S* .*operation not supported`,
-			`nvml error: driver not loaded`, `communicate with the nvidia driver`,
+			`nvml error: driver not loaded`, `communicate with the nvidia driver`, `while running modprobe args: \[(?P<subject>\w+)`,
 		},
 		Transient: []string{`module (?P<subject>\w+) not found`, `could not load module (?P<subject>\w+)`, `bridge-nf-call-ip6?tables: no such file`},
 	},

@@ -13,6 +13,7 @@ const (
 	ImageNameInvalid    finding.Cause = "image_name_invalid"
 	ImageCorrupt        finding.Cause = "image_corrupt"
 	ImageUnverified     finding.Cause = "image_unverified"
+	MirrorURLInvalid    finding.Cause = "mirror_url_invalid"
 	NotARegistry        finding.Cause = "not_a_registry"
 	RegistryDenied      finding.Cause = "registry_denied"
 	RegistryRateLimited finding.Cause = "registry_rate_limited"
@@ -56,6 +57,12 @@ var imageCauses = []finding.CauseEntry{
 		Meaning:  "The image lacks a signature that the node's image verification rules accept.",
 		Steps:    steps(say("Use a signed image, or correct the rule for it in the ImageVerificationConfig of the machine configuration.")),
 		Patterns: []string{`no valid (legacy )?signature`, `(image|signature) verification failed`, `no valid bundle`},
+	},
+	{
+		Cause:    MirrorURLInvalid,
+		Meaning:  "The endpoint of a registry mirror is not a full URL.",
+		Steps:    steps(showRegistries, say("Start the endpoint with https:// or http://.")),
+		Patterns: []string{`(missing|unsupported) protocol scheme`, `first path segment in url`, `no host in request url`},
 	},
 	{
 		Cause:    NotARegistry,
@@ -122,7 +129,7 @@ var imageCauses = []finding.CauseEntry{
 			run("See that {node} has a default route.", "talosctl -n {address} get routes"),
 			say("Check the firewall, the proxy and the mirror between the node and the registry in the evidence. A pull that stalls points to the MTU."),
 		),
-		Transient: []string{transportText, `50[0234] (internal server|bad gateway|service unavailable|gateway time)`, `proxyconnect`},
+		Transient: []string{transportText, `50[0234] (internal server|bad gateway|service unavailable|gateway time)`, `proxyconnect`, `stream error: stream id`, `short read: expected`},
 	},
 	{
 		Cause:   finding.Other,

@@ -165,6 +165,8 @@ var kernelOOMCauses = []finding.CauseEntry{
 		Meaning:  "A service of the node reached the memory limit of its cgroup, and the kernel killed it.",
 		Steps:    steps(run("See the limits and the use of each cgroup.", "talosctl -n {address} cgroups --preset memory"), say("The limits of Talos services are fixed. Ask less of that service, or upgrade Talos.")),
 		Patterns: []string{`oom_memcg=/(system|podruntime|init)\b.*,task=` + victim},
+		// The other lines of that kill, for a text that has only them. These services have tight limits.
+		Transient: []string{`^ (?P<subject>apid|trustd) invoked oom-killer`, `memory cgroup out of memory: kill(ed)? process \d+ \((?P<subject>apid|trustd)\)`},
 	},
 }
 

@@ -24,6 +24,7 @@ const (
 	CertificateNameMismatch finding.Cause = "certificate_name_mismatch"
 	CAMismatch              finding.Cause = "ca_mismatch"
 	DNSLookupFailed         finding.Cause = "dns_lookup_failed"
+	Crashed                 finding.Cause = "crashed"
 )
 
 const (
@@ -212,7 +213,7 @@ var fileCauses = []finding.CauseEntry{
 			say("Correct the path in the evidence, or provide the file. On Talos, write it under /var with machine.files, and mount it with extraVolumes or extraMounts."),
 		),
 		// A shell or a loader exits with 127, and systemd with 203, for a program that is not there.
-		Patterns:       []string{`restart forever: task "\S+" failed: exit code 127`, `code=exited, status=203/exec`},
+		Patterns:       []string{`restart forever: task "\S+" failed: exit code 127`, `code=exited, status=203/exec`, `fork/exec /\S+ no such file`},
 		Transient:      []string{`(open|stat|exec:?) "?/\S+ no such file or directory`, `executable file not found`, `error while loading shared libraries`},
 		UsualAtStartup: true,
 	},
@@ -223,6 +224,17 @@ var fileCauses = []finding.CauseEntry{
 		Transient:      []string{`(open|stat|mkdir|cannot create (regular file|directory)) "?/\S+ permission denied`},
 		UsualAtStartup: true,
 	},
+	crashed,
+}
+
+var crashed = finding.CauseEntry{
+	Cause:   Crashed,
+	Meaning: "It has crashed, on a bug of its own or on faulty memory. When containerd does, the services that run in it exit too.",
+	Steps: steps(
+		say("If it began with an upgrade, move to the latest patch release or go back. The stack trace in its log names the code that failed."),
+		say("If several programs crash on this one machine, test its memory."),
+	),
+	Patterns: []string{`going to restart forever: signal: (segmentation fault|aborted|bus error)`},
 }
 
 // apiServerUnreachable is for any client of the API server.

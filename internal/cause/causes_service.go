@@ -142,7 +142,7 @@ var runtimeDown = finding.CauseEntry{
 		run("See why on {node}. It starts only once /var is mounted.", "talosctl -n {address} service cri && talosctl -n {address} logs cri --tail 30"),
 		run("See why on {node}. Its CRI plugin must not be disabled.", "ssh {address} sudo journalctl -u containerd -n 30 --no-pager"),
 	),
-	Patterns:       []string{`unknown service runtime\.v1`, `validate cri v1 runtime api`},
+	Patterns:       []string{`unknown service runtime\.v1`, `validate cri v1 runtime api`, `pleg was last seen active (\d{1,4}h)?\d+m`},
 	Transient:      []string{`dial unix \S*containerd\.sock`, `container runtime is down`, `pleg was last seen active`},
 	UsualAtStartup: true,
 }

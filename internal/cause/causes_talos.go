@@ -31,11 +31,14 @@ var talosRules = sync.OnceValue(func() *ruleSet {
 	return newRuleSet(
 		// A failing controller has a reader of its own, and the rest is the log of API calls.
 		rulesFor(logRule{cause: finding.Other}, `^ controller failed`, `^ machined .* \[/[\w.]+/\w+\] `, ` ok \[/`),
+		// Talos goes on to reboot all the same.
+		rulesFor(logRule{cause: finding.Other}, `^ failed to unmount pseudo`),
 		pullRules(TaskMessage, failedTask+`.*(pull|installer|parse) image`), pullRules(ImageMessage, pullText...),
-		rulesFor(volume, `^ volume status.*\(volume (?P<subject>\S+)\) \(phase \w+ -> failed`),
+		rulesFor(volume, `^ volume status.*\(volume (?P<subject>\S+)\) \(phase \w+ -> failed`, `^ volume status: .*\(volume (?P<subject>[^ )]+)`),
 		rulesFor(task, failedTask, `(?P<subject>\w+) failed, rebooting in \d+ minutes`, `error running phase \d+ in \w+ sequence`), rulesOf(TaskMessage, taskCauses),
 		rulesOf(MemoryMessage, talosOOMCauses), rulesOf(TimeMessage, timeCauses), rulesOf(DiscoveryMessage, discoveryCauses),
 		rulesOf(DNSMessage, dnsCauses), rulesOf(NetworkMessage, networkCauses), rulesOf(EtcdMessage, etcdCauses),
+		rulesFor(logRule{family: ControllerMessage, cause: TalosBug, weight: Recognised}, `^ (operator|platform|discovery client|image pull) panicked`),
 	)
 })
 
@@ -77,7 +80,7 @@ var timeCauses = []finding.CauseEntry{
 		Steps:     append(slices.Clone(checkResolvers), say("Or give the time server by its address.")),
 		Transient: []string{`failed looking up \S+ ignored`, `time query error.*` + lookupText},
 	},
-	{Cause: NTPUnreachable, Meaning: "The node's time server gives no usable answer.", Steps: CheckTimeServers, Transient: []string{`time query error`}},
+	{Cause: NTPUnreachable, Meaning: "The node's time server gives no usable answer.", Steps: CheckTimeServers, Patterns: []string{`desc = error querying ntp server`}, Transient: []string{`time query error`}},
 }
 
 const discoveryText = `(hello failed|error watching discovery service state)`

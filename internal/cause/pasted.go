@@ -18,6 +18,8 @@ var anyRules = sync.OnceValue(func() *ruleSet {
 			LinkSettingRefused, JoinTokenRefused, TrustdUnreachable, SideroLinkFailed, NodeNotRegistered,
 		)),
 		rulesOf(ControllerMessage, pick(controllerCauses, KubeletAuthzUnavailable)),
+		// In a program's own log, the lines before a panic may say more.
+		rulesFor(logRule{family: ContainerMessage, cause: Crashed, weight: Recognised}, `^ panic: runtime error: `, `^ fatal error: concurrent map `),
 	)
 })
 

@@ -61,7 +61,7 @@ var lastWords = sync.OnceValue(func() *ruleSet {
 		`leaderelection lost`, `error building controller context`, `error starting controllers`, `error running proxyserver`,
 		`failed to create subnetmanager`, `error registering network`, `failed to check br_netfilter`, `failed to find (any valid )?interface`,
 		`unable to contact k8s api-server`, `start hook failed`, `^ (build config failed|failed to start: )`,
-		`^ (failed to run pre stage|failed to create runner|condition failed)`, `going to restart forever: failed to `,
+		`(^| ago) (failed to run pre stage|failed to create runner|condition failed)`, `going to restart forever: failed to `,
 	))
 })
 

@@ -120,10 +120,27 @@ func (r *Record) cutPrefix() bool {
 	case r.Node == "" && isNodePrefix(word, rest):
 		r.Node = strings.TrimSuffix(word, ":")
 	case isMaskedNode(word) && startsRecord(rest):
+	case strings.HasPrefix(rest, "(local-exec):") || strings.HasPrefix(rest, "(remote-exec):"):
+		_, rest = cutWord(rest) // Terraform names the resource that runs a command
 	default:
-		return r.cutKernelClock(text)
+		return r.cutKernelClock(text) || r.cutToTalos(text)
 	}
 	r.Text = rest
+	return true
+}
+
+// cutToTalos drops whatever else is before Talos's own mark: a bullet, or a
+// prefix that was edited or copied in part.
+func (r *Record) cutToTalos(text string) bool {
+	const longestPrefix = 128
+	if r.Writer == TalosWriter || strings.HasPrefix(text, "{") {
+		return false
+	}
+	before, _, found := strings.Cut(text[:min(len(text), longestPrefix)], "[talos] ")
+	if !found || strings.Contains(before, `"`) {
+		return false
+	}
+	r.Text = text[len(before):]
 	return true
 }
 
@@ -194,7 +211,7 @@ func isMaskedNode(word string) bool {
 
 func startsRecord(text string) bool {
 	text = strings.TrimLeft(text, " ")
-	return isDmesg(text) || isDate(text) || isKlog(text) || strings.HasPrefix(text, `{"`)
+	return isDmesg(text) || isDate(text) || isKlog(text) || strings.HasPrefix(text, `{"`) || strings.HasPrefix(text, "[talos] ")
 }
 
 // Fits reports whether text starts with layout, in which 0 is any digit.

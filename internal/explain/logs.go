@@ -96,17 +96,18 @@ func (p *parser) explained(r cause.Record, c component, log cause.Log) bool {
 }
 
 // quotesError reads an error that Talos passes on: that of a request which it has
-// turned down, or one of the system that healthy nodes do not log as they start.
+// turned down or retries, or one of the system that healthy nodes do not log as they start.
 func (p *parser) quotesError(r cause.Record) bool {
 	isOfSystem := containsAny(r.Text, "no space left", "input/output error", "x509: ", "microarchitecture")
-	if (!isOfSystem && !strings.Contains(r.Text, " failed: ")) || strings.Contains(r.Text, " [/") {
+	isOfSystem = isOfSystem || strings.HasPrefix(r.Text, "retrying error: ")
+	if (!isOfSystem && !containsAny(r.Text, " failed: ", "key handler")) || strings.Contains(r.Text, " [/") {
 		return false
 	}
 	own, general := p.matches.of(cause.ContainerLog, r)
 	switch {
 	case isOfSystem && own.Weight > cause.Unrecognised && own.Cause != finding.Other:
 		p.reportLine(r, own, component{})
-	case !isOfSystem && general.Family == cause.ClientMessage && r.IsPlain():
+	case !isOfSystem && (general.Family == cause.ClientMessage || general.Family == cause.VolumeMessage) && r.IsPlain():
 		p.reportLine(r, general, component{})
 	default:
 		return false
@@ -128,6 +129,12 @@ func (p *parser) programLine(r cause.Record) {
 			own, general = p.matches.of(c.log, r)
 		}
 	}
+	if general.Weight == cause.Transient && endsCommand(r) {
+		general.Weight = cause.Recognised
+	}
+	if own.Weight == cause.Transient && endsCommand(r) {
+		own.Weight = cause.Recognised
+	}
 	isNamed := own.Weight != 0 && own.Cause != finding.Other
 	switch {
 	// A program that pulls images for others is not down when a pull fails.
@@ -148,6 +155,12 @@ func (p *parser) programLine(r cause.Record) {
 	case own.Weight != 0 && !p.isGuessing:
 		p.telling.add(own)
 	}
+}
+
+// endsCommand reports an error of talosctl or kubectl, which no retry follows.
+func endsCommand(r cause.Record) bool {
+	return r.IsPlain() && r.Clock().IsZero() &&
+		(strings.HasPrefix(r.Text, "Error from server") || strings.HasPrefix(r.Text, "error ") && strings.Contains(r.Text, "rpc error: code = "))
 }
 
 // unrecognised offers a line of Talos or of the kernel as a telling one.

@@ -123,6 +123,7 @@ var markers = []struct {
 	{"failed to list *", noticeTopic},
 	{"containererror: ", noticeTopic},
 	{"found high clock drift", noticeTopic},
+	{"no serving certificate available", noticeTopic},
 
 	{`"involvedobject":`, eventsTopic},
 	{`"regarding":`, eventsTopic},

@@ -70,6 +70,9 @@ func (p *parser) notice(r cause.Record) bool {
 	if strings.Contains(r.Text, "found high clock drift") {
 		s, found = sighting{problem: hostnet.ClockDrifting.ID, cause: "clock_offset", subject: "time", transient: true}, true
 	}
+	if strings.Contains(r.Text, "no serving certificate available for the kubelet") {
+		s, found = sighting{problem: node.KubeletCSRPending.ID, cause: cause.KubeletServingCert, subject: "kubelet", transient: true}, true
+	}
 	if match := backOff.FindStringSubmatch(r.Message()); match != nil {
 		c := componentOfPod(match[2])
 		if c.problem == nil {

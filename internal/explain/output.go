@@ -2,6 +2,7 @@ package explain
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/etcd"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/hostnet"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/node"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/volume"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
@@ -39,7 +41,7 @@ func (p *parser) output(r cause.Record) bool {
 	}
 	for _, read := range []func(*parser, string, []string) bool{
 		(*parser).serviceRow, (*parser).serviceDetail, (*parser).etcdRow, (*parser).resourceRow, (*parser).watchedNode,
-		(*parser).mountRow, (*parser).podRow, (*parser).nodeRow, (*parser).eventRow, (*parser).usage,
+		(*parser).mountRow, (*parser).timeRow, (*parser).containerRow, (*parser).podRow, (*parser).nodeRow, (*parser).eventRow, (*parser).usage,
 	} {
 		if read(p, line, cells) {
 			return true
@@ -102,6 +104,53 @@ func (p *parser) mountRow(_ string, cells []string) bool {
 		p.show(sighting{origin: origin{address: addressOrNone(cells[0])}, problem: volume.VolumeFull.ID, subject: "EPHEMERAL", name: "/var"}, cells)
 	}
 	return true
+}
+
+// timeRow reads NODE NTP-SERVER NODE-TIME NTP-SERVER-TIME, from talosctl time.
+func (p *parser) timeRow(_ string, cells []string) bool {
+	// One query is less exact than the offset that check reads.
+	const largestOffset = 250 * time.Millisecond
+	if len(cells) != 10 || cells[5] != "UTC" {
+		return false
+	}
+	own, ownErr := time.Parse(time.DateTime, cells[2]+" "+cells[3])
+	server, serverErr := time.Parse(time.DateTime, cells[6]+" "+cells[7])
+	if ownErr != nil || serverErr != nil {
+		return false
+	}
+	if own.Sub(server).Abs() > largestOffset {
+		p.show(sighting{origin: origin{address: addressOrNone(cells[0])}, problem: hostnet.ClockDrifting.ID, cause: "clock_offset", subject: "time"}, cells)
+	}
+	return true
+}
+
+// containerRow reads talosctl containers -k. It lists earlier runs and init
+// containers too, so a pod is down only if none of its containers runs.
+func (p *parser) containerRow(line string, cells []string) bool {
+	status := cells[len(cells)-1]
+	if len(cells) < 4 || (status != "CONTAINER_RUNNING" && status != "CONTAINER_EXITED") {
+		return false
+	}
+	c := componentNamed(cells[len(cells)-4])
+	row, isKnown := p.exited[c.pod]
+	switch {
+	case c.pod == "" || (!isKnown && len(p.exited) == MaxFindings):
+	case status == "CONTAINER_RUNNING":
+		p.exited[strings.Clone(c.pod)] = ""
+	case !isKnown || row != "":
+		p.exited[strings.Clone(c.pod)] = strings.Clone(line)
+	}
+	return true
+}
+
+func (p *parser) reportExited() {
+	for _, pod := range slices.Sorted(maps.Keys(p.exited)) {
+		if row := p.exited[pod]; row != "" {
+			s := componentOfPod(pod).sighting()
+			s.cause, s.isSymptom, s.transient = cause.CrashLoop, true, true
+			p.show(s, strings.Fields(row))
+		}
+	}
 }
 
 // podRow reads [NAMESPACE] NAME READY STATUS, for the pods that the checks watch.

@@ -35,6 +35,8 @@ type parser struct {
 	matches  matches
 	// members are the IDs of etcd's members, by node.
 	members map[string]string
+	// exited has, by pod, the row of a container that has exited, or "" if one runs.
+	exited map[string]string
 	// recognised counts the lines that have shown a cause or a state.
 	recognised int
 	// isGuessing is set while lines are read as one that was wrapped.
@@ -53,7 +55,7 @@ type gathered struct {
 
 func newParser(name string, all *gathered, report func(sighting)) *parser {
 	return &parser{
-		report: report, gathered: all, about: componentNamed(name), matches: matches{}, members: map[string]string{},
+		report: report, gathered: all, about: componentNamed(name), matches: matches{}, members: map[string]string{}, exited: map[string]string{},
 		services: services{unwell: map[serviceKey]*serviceState{}}, health: health{failing: map[string]string{}, watched: map[string]string{}},
 	}
 }
@@ -64,6 +66,7 @@ func (p *parser) end() {
 	p.endList()
 	p.reportHealth()
 	p.reportWatched()
+	p.reportExited()
 	p.reportServices()
 }
 

@@ -116,6 +116,8 @@ func (p *parser) resourceRow(line string, cells []string) bool {
 		s = unmetCondition("time", "")
 	case kind == "MachineStatus" && slices.Contains(rest, "false"):
 		s = sighting{problem: node.MachineNotReady.ID, isSymptom: true}
+	case kind == "OOMAction":
+		s = sightingOf(cause.Line{Family: cause.MemoryMessage, Cause: cause.TalosOOMKill}, component{})
 	case kind == "Diagnostic":
 		s = diagnostic(line)
 	case kind == "DNSUpstream" && rest[0] == "false":

@@ -76,6 +76,11 @@ func (p *parser) serviceEvent(r cause.Record) bool {
 		maps.DeleteFunc(p.services.unwell, func(key serviceKey, s *serviceState) bool { return key.node == r.Node && !s.hasExited })
 	}
 	rest, found := strings.CutPrefix(strings.TrimLeft(r.Text, " "), "service[")
+	// An exit that is pasted by itself still names its service.
+	if runner, isExit := strings.CutPrefix(rest, "Error running Containerd("); isExit {
+		id, _, _ := strings.Cut(runner, ")")
+		rest, found = id+"](Waiting): "+rest, true
+	}
 	if !found {
 		return p.awaitedServices(r)
 	}
