@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -92,6 +94,12 @@ var ClusterEndpointDown = &check.Problem{
 			{Say: "Try it from where its users are.", Run: "kubectl --server https://{name} get --raw /readyz"},
 			{Say: "If it answers there, give --kube.cluster-endpoint an address of it that the exporter can reach, or silence this finding. If not, it is down."},
 		}, repairEndpoint...),
+	}},
+	Explains: []check.Link{{
+		Effects: running.Clients, Causes: []finding.Cause{cause.APIServerUnreachable, cause.CertificateNameMismatch}, Anywhere: true,
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return effect.Says("//" + root.Subject + "/")
+		},
 	}},
 }
 

@@ -101,7 +101,7 @@ var APIServerDown = &check.Problem{
 			{Say: "For KubePrism, check that the node has it enabled, on that port. For a name or a load balancer, check that."},
 		},
 	}},
-	Explains: []check.Link{noneReady},
+	Explains: noneReady,
 }
 
 var APIServerNotReady = &check.Problem{
@@ -118,7 +118,7 @@ var APIServerNotReady = &check.Problem{
 		},
 	}},
 	Family: cause.ContainerMessage, Only: cause.OfRunningAPIServer,
-	Explains: []check.Link{noneReady},
+	Explains: noneReady,
 }
 
 var (
@@ -185,4 +185,7 @@ func allReady(instances []state.Probe) bool {
 	return len(instances) > 0 && !slices.ContainsFunc(instances, func(probe state.Probe) bool { return probe.Err != nil || !probe.Ready })
 }
 
-var noneReady = check.Link{Effects: []finding.Problem{"cluster_endpoint_down"}, Causes: []finding.Cause{noInstanceReady}, Anywhere: true}
+var noneReady = []check.Link{
+	{Effects: []finding.Problem{"cluster_endpoint_down"}, Causes: []finding.Cause{noInstanceReady}, Anywhere: true},
+	running.Outage(func(_ *state.Cluster, root *finding.Finding) bool { return root.Severity == finding.Critical }),
+}

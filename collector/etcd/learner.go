@@ -46,6 +46,7 @@ var EtcdLearner = &check.Problem{
 		{Say: "A raft index that stands still means that the leader cannot reach {node} on TCP port 2380. Talos stops trying after ten minutes, so reboot the node once that is fixed."},
 	},
 	Family: cause.EtcdMessage, Only: cause.OfEtcd,
+	Explains: []check.Link{withoutEtcd(false), holdsUpBoot, blocksJoin, {Effects: []finding.Problem{"controller_failing"}, Causes: []finding.Cause{cause.EtcdStillLearner}}},
 }
 
 func judgeLearners(c *state.Cluster, r *check.Result) {

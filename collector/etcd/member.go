@@ -68,7 +68,33 @@ var EtcdMemberUnhealthy = &check.Problem{
 		}},
 	},
 	Family: cause.EtcdMessage, Only: cause.OfEtcd,
-	Explains: []check.Link{withoutEtcd(false), {Effects: []finding.Problem{"etcd_writes_failing"}}},
+	Explains: []check.Link{
+		withoutEtcd(false), holdsUpBoot, {Effects: []finding.Problem{"etcd_writes_failing"}},
+		{Effects: []finding.Problem{"etcd_quorum_lost"}, Causes: []finding.Cause{membersDown}, Anywhere: true, If: costsQuorum},
+		blocksJoin,
+		running.Outage(func(c *state.Cluster, _ *finding.Finding) bool {
+			return running.ServiceDownEverywhere(c, state.EtcdService)
+		}),
+	},
+}
+
+var (
+	// blocksJoin is for a member that is down, gone or a learner, beside which etcd takes no other.
+	blocksJoin  = check.Link{Effects: []finding.Problem{"etcd_node_without_member"}, Causes: []finding.Cause{cause.EtcdJoinBlocked}, Anywhere: true}
+	holdsUpBoot = check.Link{
+		Effects: []finding.Problem{"node_in_maintenance"}, Causes: []finding.Cause{"booting"},
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return !slices.Contains(check.Symptoms, root.Cause) && effect.Says(state.EtcdService)
+		},
+	}
+)
+
+// costsQuorum reports a member that is down for a known reason of its own, where
+// enough machines are up to make a majority.
+func costsQuorum(c *state.Cluster, member, _ *finding.Finding) bool {
+	ofOthers := []finding.Cause{cause.NodeDown, noLeader, notBootstrapped, cause.EtcdJoinBlocked, cause.EtcdPeerUnreachable}
+	up := slices.DeleteFunc(slices.Clone(c.ControlPlanes), func(n *state.Node) bool { return !n.APIDUp })
+	return 2*len(up) > len(c.ControlPlanes) && !slices.Contains(ofOthers, member.Cause) && (member.Root != nil || !slices.Contains(check.Symptoms, member.Cause))
 }
 
 func judgeMembers(c *state.Cluster, r *check.Result) {
@@ -86,7 +112,7 @@ func judgeMembers(c *state.Cluster, r *check.Result) {
 			r.SetBool(etcdMemberLeader, seat.status.Leader == seat.status.MemberID, n.Name, id)
 		}
 		// Every member fails its check without quorum.
-		byQuorum := quorumLost && (health.Cause == noLeader || health.Cause == cause.HealthCheckFailing)
+		byQuorum := quorumLost && (health.Cause == noLeader || health.Cause == cause.HealthCheckFailing && !seat.crashes(c.Now))
 		if health.OK || byQuorum || etcd.lacks(seat) || seat.learner() {
 			continue
 		}

@@ -178,6 +178,12 @@ func (s *Seat) preparing() (since time.Time, preparing bool) {
 	return service.Since, service.State == "Preparing"
 }
 
+// crashes reports a member that exits again and again, even in the moments that it runs.
+func (s *Seat) crashes(now time.Time) bool {
+	service, _ := s.Node.Service(state.EtcdService)
+	return s.status == nil && service.Restarting(now)
+}
+
 func (s *Seat) cannotJoin(now time.Time) bool {
 	since, preparing := s.preparing()
 	return preparing && now.Sub(since) >= joinLimit

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -82,6 +83,7 @@ var EtcdQuorumLost = &check.Problem{
 	Explains: []check.Link{
 		{Effects: []finding.Problem{"lease_not_renewed", "lease_flapping", "etcd_writes_failing", "etcd_slow", "cluster_endpoint_down"}, Anywhere: true},
 		withoutEtcd(true),
+		running.Outage(func(*state.Cluster, *finding.Finding) bool { return true }),
 	},
 }
 
@@ -138,7 +140,7 @@ func judgeQuorum(c *state.Cluster, r *check.Result) {
 		default:
 			evidence = append(evidence, seat.Node.Name+": "+seat.Health.Evidence)
 		}
-		if seat.status == nil && seat.Health.Cause != cause.HealthCheckFailing && !seat.learner() {
+		if seat.status == nil && (seat.Health.Cause != cause.HealthCheckFailing || seat.crashes(c.Now)) && !seat.learner() {
 			down = append(down, seat.target())
 		}
 	}

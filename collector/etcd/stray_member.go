@@ -54,6 +54,7 @@ var EtcdMemberWithoutNode = &check.Problem{
 		Meaning: "A node of this name is here, but it is not this member: it was replaced or wiped without leaving etcd.",
 		Steps:   []finding.Step{{Say: "Remove the member that the earlier {node} left behind.", Run: "talosctl -n {peer} etcd remove-member {name}"}},
 	}},
+	Explains: []check.Link{blocksJoin},
 }
 
 // findMembersMachine is the fix for a member with no node that is seen to run.

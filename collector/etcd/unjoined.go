@@ -47,7 +47,7 @@ var EtcdNodeWithoutMember = &check.Problem{
 		{Say: "A learner or a dead member in this list keeps new ones from joining.", Run: "talosctl -n {peer} etcd members"},
 	},
 	Family: cause.EtcdMessage, Only: cause.OfEtcd,
-	Explains: []check.Link{withoutEtcd(false)},
+	Explains: []check.Link{withoutEtcd(false), holdsUpBoot},
 }
 
 func judgeUnjoined(c *state.Cluster, r *check.Result) {

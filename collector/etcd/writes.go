@@ -76,6 +76,12 @@ var EtcdSlow = &check.Problem{
 	Impact: "Every change waits, and leaders can lose their leases. The API server's readiness checks do not notice.",
 	Steps:  troubledEtcdWrites,
 	Family: cause.EtcdMessage, Only: []finding.Cause{cause.EtcdDiskSlow},
+	Explains: []check.Link{{
+		Effects: []finding.Problem{"lease_flapping", "static_pod_not_running"}, Anywhere: true,
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return root.Severity != finding.Info && (effect.Problem == "lease_flapping" || effect.Cause == cause.LeaderElectionLost || effect.Cause == cause.EtcdDiskSlow)
+		},
+	}},
 }
 
 var troubledEtcdWrites = []finding.Step{
@@ -99,7 +105,7 @@ func judgeEtcdWrites(c *state.Cluster, r *check.Result) {
 			}
 			n, logged := c.Node(server.Node), ""
 			if problem == EtcdSlow && about.Severity == finding.Warning {
-				if member, sync := slowDisk(c, r, n); member != nil {
+				if member, sync := running.SlowDisk(c, r, n); member != nil {
 					about.Cause, n, logged = cause.EtcdDiskSlow, member, "etcd on "+member.Name+": "+sync.Message
 				}
 			}
@@ -115,14 +121,4 @@ func judgeEtcdWrites(c *state.Cluster, r *check.Result) {
 			reportWrites(EtcdWritesFailing, server.FailedEtcdWrites, "failed")
 		}
 	}
-}
-
-// slowDisk finds a member that logs slow syncs, for choice that on the API server's own node.
-func slowDisk(c *state.Cluster, r *check.Result, own *state.Node) (member *state.Node, sync cause.Line) {
-	for _, n := range c.ControlPlanes {
-		if line, slow := running.SlowSync(c, r, n); slow && (member == nil || n == own) {
-			member, sync = n, line
-		}
-	}
-	return member, sync
 }

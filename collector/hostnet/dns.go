@@ -30,7 +30,7 @@ var DNSFailing = &check.Problem{
 	Explains: []check.Link{{
 		Effects: []finding.Problem{
 			"time_not_synced", "ntp_failing", "discovery_failing", "service_unhealthy", "etcd_member_unhealthy", "static_pod_not_running",
-			"cni_agent_down", "addon_not_ready", "machine_stuck",
+			"cni_agent_down", "addon_not_ready", "machine_stuck", "etcd_node_without_member", "dns_forwarding_failing",
 		},
 		Causes: []finding.Cause{cause.NTPLookupFailed, cause.DiscoveryLookupFailed, cause.RegistryDNS, cause.DNSLookupFailed, cause.DNSUpstreamUnreachable},
 	}},

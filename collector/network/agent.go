@@ -74,6 +74,12 @@ var CNIAgentDown = &check.Problem{
 				return effect.Culprit == finding.ObjectRef(w.Kind, w.Namespace, w.Name)
 			})
 		},
+	}, {
+		// CoreDNS, unlike kube-proxy, is on the pod network.
+		Effects: []finding.Problem{"addon_not_ready"}, Causes: []finding.Cause{cause.APIServerUnreachable},
+		If: func(_ *state.Cluster, _, effect *finding.Finding) bool {
+			return effect.Subject == string(state.CoreDNS)
+		},
 	}},
 }
 

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -118,6 +119,14 @@ var SandboxFailing = &check.Problem{
 		{Say: "Events go silent after a while, but the kubelet on {node} logs every attempt.", Run: "ssh {address} sudo journalctl -u kubelet --no-pager | grep -i sandbox | tail -n 5"},
 	},
 	Family: cause.SandboxMessage,
+	Explains: []check.Link{{
+		// With no CNI, no node is Ready to take a pod.
+		Effects: []finding.Problem{"addon_not_ready", "webhook_failing", "apiservice_unavailable"}, Anywhere: true,
+		Causes: []finding.Cause{running.Unschedulable.Cause, cause.BackendDown},
+		If: func(c *state.Cluster, root, _ *finding.Finding) bool {
+			return root.Cause == cause.CNINotInitialized && c.Fresh(state.Nodes) && !slices.ContainsFunc(c.Nodes, (*state.Node).Ready)
+		},
+	}},
 }
 
 // minStuckAge is how long a pod may take to get its sandbox.

@@ -95,7 +95,11 @@ var APIDDown = &check.Problem{
 			Steps:   running.NodeDown.Steps,
 		},
 	},
-	Explains: whileDown((*state.Node).Dead),
+	Explains: append(whileDown((*state.Node).Dead), check.Link{
+		// Kubernetes's certificates fail for the same reason.
+		Effects: []finding.Problem{"node_not_ready", "apiserver_down"}, Causes: []finding.Cause{kubeletSilent, finding.Unknown, "certificate_rejected"},
+		If: check.RootHas(clockWrong.Cause, addressChanged.Cause),
+	}),
 }
 
 func judgeAPID(c *state.Cluster, r *check.Result) {

@@ -49,6 +49,7 @@ var KubeletCSRPending = &check.Problem{
 			{Say: "An approver mostly objects to the names or addresses of the node. Correct those of {node}, or the rules of the approver. The kubelet asks again by itself."},
 		},
 	}},
+	Explains: []check.Link{{Effects: []finding.Problem{"controller_failing"}, Causes: []finding.Cause{cause.KubeletServingCert}}},
 }
 
 const csrRefused finding.Cause = "csr_refused"

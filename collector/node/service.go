@@ -74,7 +74,7 @@ var ServiceUnhealthy = &check.Problem{
 			return effect.Says(`service "` + root.Subject + `" to be`)
 		},
 	}, {
-		Effects: []finding.Problem{"static_pod_not_running", "mirror_pod_missing", "mirror_pod_stale", "node_unregistered", "controller_failing"}, Causes: check.Symptoms,
+		Effects: []finding.Problem{"static_pod_not_running", "mirror_pod_missing", "mirror_pod_stale", "node_unregistered", "controller_failing", "apiserver_down"}, Causes: check.Symptoms,
 		If: func(_ *state.Cluster, root, _ *finding.Finding) bool { return root.Subject == state.KubeletService },
 	}, {
 		Effects: []finding.Problem{"service_unhealthy", "node_not_ready", "etcd_member_unhealthy"}, Causes: []finding.Cause{cause.RuntimeDown},
@@ -90,7 +90,10 @@ var ServiceUnhealthy = &check.Problem{
 		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
 			return !slices.Contains(check.Symptoms, root.Cause) && effect.Says(root.Subject)
 		},
-	}},
+	}, running.Outage(func(c *state.Cluster, root *finding.Finding) bool {
+		// An API server outlives its kubelet, so the cluster must be seen to have none.
+		return root.Subject == state.KubeletService && !c.Fresh(state.Nodes) && running.ServiceDownEverywhere(c, root.Subject) && c.Node(root.Node).ControlPlane()
+	})},
 }
 
 // essentialServices must run for as long as the machine does. Others, such as

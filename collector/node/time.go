@@ -47,6 +47,10 @@ var TimeNotSynced = &check.Problem{
 	Explains: []check.Link{{
 		Effects: []finding.Problem{"service_unhealthy", "etcd_member_unhealthy", "etcd_node_without_member", "node_in_maintenance"},
 		If:      func(_ *state.Cluster, _, effect *finding.Finding) bool { return effect.Says("time sync") },
+	}, {
+		Effects: []finding.Problem{"service_unhealthy", "etcd_member_unhealthy", "node_not_ready", "node_unregistered", "machine_stuck", "controller_failing"},
+		If:      func(_ *state.Cluster, _, effect *finding.Finding) bool { return effect.Says(" is before ") },
+		Causes:  []finding.Cause{cause.CertificateExpired},
 	}},
 }
 

@@ -4,6 +4,7 @@ package rbac
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -89,6 +90,14 @@ const (
 	behindManifest     finding.Cause = "behind_manifest"
 )
 
+// refusals links a component that is refused to the object that bears its name.
+var refusals = []check.Link{{
+	Effects: []finding.Problem{"cni_agent_down", "addon_not_ready", "static_pod_not_running", "lease_not_renewed"}, Causes: []finding.Cause{cause.Forbidden}, Anywhere: true,
+	If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+		return root.Severity != finding.Info && strings.HasSuffix(root.Subject, path.Base(effect.Subject))
+	},
+}}
+
 var ObjectMissing = &check.Problem{
 	ID:     "rbac_object_missing",
 	Title:  "An RBAC object is missing",
@@ -98,6 +107,7 @@ var ObjectMissing = &check.Problem{
 		{Cause: cause.NotFound, Meaning: "It was deleted, or never created."},
 		{Cause: controlPlaneBehind, Meaning: "A worker runs a Talos version that needs it, and no control-plane node is new enough to create it."},
 	},
+	Explains: refusals,
 }
 
 var RulesMissing = &check.Problem{
@@ -109,14 +119,16 @@ var RulesMissing = &check.Problem{
 		changed,
 		{Cause: behindManifest, Meaning: "Talos has a newer manifest for it, which only upgrade-k8s applies. What runs now does not need the new rules."},
 	},
+	Explains: refusals,
 }
 
 var SubjectMissing = &check.Problem{
-	ID:     "rbac_subject_missing",
-	Title:  "A binding has lost a subject",
-	Impact: "That user, group or ServiceAccount no longer has the role.",
-	Steps:  applyFromFinding,
-	Causes: []finding.CauseEntry{changed},
+	ID:       "rbac_subject_missing",
+	Title:    "A binding has lost a subject",
+	Impact:   "That user, group or ServiceAccount no longer has the role.",
+	Steps:    applyFromFinding,
+	Causes:   []finding.CauseEntry{changed},
+	Explains: refusals,
 }
 
 var RoleRefBroken = &check.Problem{
@@ -127,7 +139,8 @@ var RoleRefBroken = &check.Problem{
 		{Say: "See what it refers to.", Run: "kubectl -n {namespace} get {kind} {name} -o wide"},
 		{Say: "Restore that role from whatever installed it. If that was removed on purpose, delete the binding too."},
 	},
-	Causes: []finding.CauseEntry{{Cause: cause.NotFound, Meaning: "The role that it refers to does not exist."}, changed},
+	Causes:   []finding.CauseEntry{{Cause: cause.NotFound, Meaning: "The role that it refers to does not exist."}, changed},
+	Explains: refusals,
 }
 
 var (

@@ -2,6 +2,7 @@ package staticpod
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
@@ -71,7 +72,22 @@ var StaticPodNotRunning = &check.Problem{
 		If: func(c *state.Cluster, root, effect *finding.Finding) bool {
 			return effect.Subject == "kube-system/"+root.Subject && !runsAnywhere(c, root.Subject)
 		},
-	}},
+	}, {
+		// kubeadm's etcd serves the API server beside it.
+		Effects: []finding.Problem{"static_pod_not_running", "apiserver_down", "apiserver_not_ready"}, Causes: check.Symptoms,
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return root.Subject == state.EtcdService && (effect.Problem != root.Problem || effect.Subject == state.KubeAPIServer)
+		},
+	}, {
+		// It signs a new kubelet's certificate, gives its Node a range, and makes its pods.
+		Effects: []finding.Problem{"node_unregistered", "cni_agent_down", "addon_not_ready"}, Anywhere: true,
+		Causes: []finding.Cause{cause.KubeletUnauthorized, cause.PodCIDRMissing, "pod_absent"},
+		If: func(c *state.Cluster, root, _ *finding.Finding) bool {
+			return root.Subject == "kube-controller-manager" && downEverywhere(c, root.Subject)
+		},
+	}, running.Outage(func(c *state.Cluster, root *finding.Finding) bool {
+		return root.Subject == state.KubeAPIServer && downEverywhere(c, root.Subject)
+	})},
 }
 
 var (
@@ -112,8 +128,13 @@ func judgeRunning(c *state.Cluster, r *check.Result, pod *state.NodePod) {
 		return
 	}
 	run = running.FollowStaticPod(c, r, pod, run)
-	if etcd, _ := pod.Node.Service(state.EtcdService); pod.NotRendered && etcd.LastExit != "" {
-		run.Logged = "etcd has been restarted: " + etcd.LastExit
+	if pod.NotRendered {
+		run.Logged = restartUnder(pod.Node)
+	}
+	if pod.Node.EtcdHealthy() && renewedTooSlowly(run) {
+		if member, sync := running.SlowDisk(c, r, pod.Node); member != nil {
+			run.Cause, run.Logged = cause.EtcdDiskSlow, "it lost its lease, and etcd on "+member.Name+" logs: "+sync.Message
+		}
 	}
 	if pod.NeverStarted() {
 		if rejection := rejectedPodList(r, pod.Node); rejection != nil {
@@ -121,6 +142,25 @@ func judgeRunning(c *state.Cluster, r *check.Result, pod *state.NodePod) {
 		}
 	}
 	r.Report(StaticPodNotRunning, about(pod, run.Cause), pod.Target(), run.Since, run.Evidence, run.Logged)
+}
+
+// restartUnder quotes the exit that took the static pods away. The runtime's ends etcd too.
+func restartUnder(n *state.Node) string {
+	etcd, _ := n.Service(state.EtcdService)
+	switch cri, _ := n.Service("cri"); {
+	case etcd.LastExit == "":
+		return ""
+	case cri.LastExit != "" && etcd.Exited.Sub(cri.Exited).Abs() < time.Minute:
+		return "etcd has been restarted with the runtime: " + cri.LastExit
+	}
+	return "etcd has been restarted: " + etcd.LastExit
+}
+
+// renewedTooSlowly reports a leader that lost its lease to an API server that was there.
+func renewedTooSlowly(run running.State) bool {
+	message := run.Line.Message
+	return run.Cause == cause.LeaderElectionLost || run.Cause == cause.APIServerUnreachable && strings.Contains(message, "/leases/") &&
+		(strings.Contains(message, "deadline exceeded") || strings.Contains(message, "awaiting headers"))
 }
 
 // podListRejections has no window, since each is logged only once.
@@ -145,6 +185,15 @@ func runsAnywhere(c *state.Cluster, name string) bool {
 		return slices.ContainsFunc(c.StaticPodsOf(n), func(pod *state.NodePod) bool {
 			run, _ := running.StaticPod(pod)
 			return pod.Name == name && run.OK
+		})
+	})
+}
+
+func downEverywhere(c *state.Cluster, name string) bool {
+	return running.OnEveryControlPlane(c, func(n *state.Node) bool {
+		return slices.ContainsFunc(c.StaticPodsOf(n), func(pod *state.NodePod) bool {
+			run, known := running.StaticPod(pod)
+			return pod.Name == name && known && !run.OK
 		})
 	})
 }

@@ -17,6 +17,7 @@ const (
 	EtcdUnreachable         finding.Cause = "etcd_unreachable"
 	LeaderElectionLost      finding.Cause = "leader_election_lost"
 	CapabilitiesDenied      finding.Cause = "capabilities_denied"
+	SysctlReadOnly          finding.Cause = "sysctl_read_only"
 	KernelModuleMissing     finding.Cause = "kernel_module_missing"
 	IptablesUnavailable     finding.Cause = "iptables_unavailable"
 	BPFLoadFailed           finding.Cause = "bpf_load_failed"
@@ -62,7 +63,7 @@ var controlPlaneCauses = []finding.CauseEntry{
 			say("Put the old key back, the same on every control plane. On Talos that is cluster.secretboxEncryptionSecret, and cluster.aescbcEncryptionSecret on older clusters."),
 			say("Delete no Secret meanwhile. With the key, all of them can be read again."),
 		),
-		Patterns: []string{`no matching (key was found for the provided|prefix found)`, `failed to decrypt data`, `unable to transform key`, `invalid padding on input`},
+		Patterns: []string{`no matching (key was found for the provided|prefix found)`, `failed to decrypt data`, `unable to transform key`, `invalid padding on input`, `core\.secret: illegal base64 data`},
 	},
 	{
 		Cause:    EncryptionConfigInvalid,
@@ -112,12 +113,21 @@ var etcdUnreachable = finding.CauseEntry{
 var addonCauses = []finding.CauseEntry{
 	{
 		Cause:   CapabilitiesDenied,
-		Meaning: "The container asks for a capability that the node does not grant. Talos gives no pod SYS_MODULE or SYS_BOOT.",
+		Meaning: "The container lacks a capability, or asks for one that the node does not grant. Talos gives no pod SYS_MODULE or SYS_BOOT.",
 		Steps: steps(
 			say("Take SYS_MODULE out of the capabilities of the container. For Cilium, those are the Helm values securityContext.capabilities.ciliumAgent and cleanCiliumState."),
 			say("On Talos, Cilium also needs cgroup.autoMount.enabled=false and cgroup.hostRoot=/sys/fs/cgroup."),
+			say("If it may not start or bind its port, add NET_BIND_SERVICE, as CoreDNS needs from 1.11."),
 		),
-		Patterns: []string{`unable to apply (caps|bounding set)`, `apply caps: operation not permitted`},
+		Patterns: []string{`unable to apply (caps|bounding set)`, `apply caps: operation not permitted`, `listen \w+ \S*:\d{1,3}: bind: permission denied`, `^ exec /\S+ operation not permitted`},
+	},
+	{
+		Cause:   SysctlReadOnly,
+		Meaning: "It may not set a kernel parameter: it is not privileged, or the node is itself a container.",
+		Steps: steps(
+			say("Set the parameter in the evidence on the host, on Talos under machine.sysctls. For kube-proxy, conntrack-max-per-core=0 leaves those of conntrack alone."),
+		),
+		Transient: []string{`(open|write) /(proc/sys|sys/module)/\S+ (permission denied|operation not (supported|permitted)|read-only file system)`},
 	},
 	{
 		Cause:   IptablesUnavailable,

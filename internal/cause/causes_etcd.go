@@ -95,6 +95,7 @@ var etcdCauses = []finding.CauseEntry{
 			`found data inconsistency`, `etcdserver: corrupt cluster`, `alarm: ?corrupt`, `database file .*(does not match with snapshot|of the backend is missing)`,
 			`failed to open database: (invalid|checksum|file size|version mismatch)`, `freepages: failed to get all reachable`, `page expected to be: `,
 			`invalid freelist page`, `page \d+ already freed`, `invalid page type`, `failed to nodetomember`, `failed to find database snapshot file`, `etcdserver: wal: `,
+			`mvcc: cannot unmarshal event`, `failed to unmarshal mvccpb`, `cannot use none as id`,
 		},
 	},
 	{

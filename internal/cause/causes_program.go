@@ -102,10 +102,13 @@ var (
 		),
 		Patterns: []string{
 			`failed to (load|validate) kubelet config`, `failed to load toml`, `invalid plugin config`, `corefile:\d+ - `, `error parsing subnet config`,
+			`plugin/\w+: (not an ip address|this plugin can only be used once)`, `error inspecting server blocks`, `cannot serve dns://\S+ - it is already defined`,
 		},
 		Transient: []string{
 			`invalid (daemon |agent )?configuration`, `strict decoding error`, `cannot unmarshal \S+ into go `, `error converting yaml`, `yaml: line \d+`,
 			`no kind "\S+" is registered`, `failed to (load|parse|decode|unmarshal|validate) (the )?config`, `profiles\[\d+\]\S*: `,
+			// What a program gives up on, in the words of any validation.
+			`(command failed|failed to run kubelet|daemon creation failed|start hook failed): .*((invalid|unsupported|required|duplicate) value|mutually exclusive| requires | must (be|contain|have) )`,
 		},
 	}
 	nameMismatch = finding.CauseEntry{
@@ -136,7 +139,9 @@ var startCauses = []finding.CauseEntry{
 			say("If like nodes run the same image, the copy on {node} is damaged. Switch to another tag, or drain the node and reset its EPHEMERAL partition."),
 			run("If not, compare the image with the architecture of {node}.", "kubectl get node {node} -L kubernetes.io/arch"),
 		),
-		Patterns: []string{`^ (\S+ )?exec \S+ exec format error`, `exec user process caused:? "?exec format error`}, Transient: []string{`exec format error`},
+		// The runtime has found the program by then, so the file that is missing is its loader.
+		Patterns:  []string{`^ (\S+ )?exec \S+ exec format error`, `exec user process caused:? "?exec format error`, `^ exec /\S+ no such file or directory`},
+		Transient: []string{`exec format error`},
 	},
 	{
 		Cause:    CPUUnsupported,

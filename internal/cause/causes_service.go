@@ -32,6 +32,7 @@ const (
 	VolumePending           finding.Cause = "volume_not_mounted"
 	OverlayUnsupported      finding.Cause = "overlay_unsupported"
 	LoginRefused            finding.Cause = "login_refused"
+	StartAbandoned          finding.Cause = "start_abandoned"
 	ImagePullPending        finding.Cause = "image_pull_pending"
 )
 
@@ -53,7 +54,7 @@ var kubeletCauses = []finding.CauseEntry{
 			say("Drain {node}, and delete /var/lib/kubelet/cpu_manager_state. The kubelet then starts."),
 			say("Talos deletes it when the policy changes. So set cpuManagerPolicy to none under machine.kubelet.extraConfig, apply that, and set it back."),
 		),
-		Patterns: []string{`cpu manager checkpoint file`, `doesn't match with cpus in state`, `start cpu manager error`, `not all reserved cpus`},
+		Patterns: []string{`cpu manager checkpoint file`, `doesn't match with cpus in state`, `start cpu manager error`, `not all reserved cpus`, `differs from state checkpoint policy "(none|static)"`},
 	},
 	{
 		Cause:   NodeLabelRefused,
@@ -228,6 +229,11 @@ var serviceCauses = []finding.CauseEntry{
 			run("Look for the error, which Talos logs only once.", "talosctl -n {address} logs machined | grep -F 'retrying error' | tail -n 5"),
 			say("With none, check the DNS servers, the proxy and the mirrors of {node}. A pull that stalls points to the MTU."),
 		),
+	},
+	{
+		Cause:   StartAbandoned,
+		Meaning: "The wait before its start ended in an error, as when it is restarted twice in a moment, and Talos does not try again.",
+		Steps:   steps(say("Start it with talosctl service, or reboot {node} if Talos refuses that.")),
 	},
 	{
 		Cause:   DeviceMissing,

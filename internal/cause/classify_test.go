@@ -111,8 +111,8 @@ func TestClassifyReadsOnlyTheEndsOfAHugeMessage(t *testing.T) {
 }
 
 func TestEveryCauseIsCompleteAndTested(t *testing.T) {
-	// No message shows this one: it is the lack of any.
-	tested := map[finding.Cause]bool{ImagePullPending: true}
+	// No message shows these: the state of a service does.
+	tested := map[finding.Cause]bool{ImagePullPending: true, StartAbandoned: true}
 	for _, s := range logSamples(t) {
 		tested[s.cause] = true
 	}

@@ -66,7 +66,9 @@ var lastWords = sync.OnceValue(func() *ruleSet {
 })
 
 // troubleWords make an error of a line that has no level.
-var troubleWords = []string{" error ", " error: ", " failed ", " failed: ", " fatal", " unable to ", " cannot ", " could not ", " invalid "}
+var troubleWords = []string{
+	" error ", " error: ", " failed ", " failed: ", " fatal", " unable to ", " cannot ", " could not ", " invalid ", " denied ", " not permitted ", " no such ",
+}
 
 func (p *program) read(r Record) Line {
 	if r.IsRunStart() {

@@ -94,6 +94,11 @@ func FollowService(c *state.Cluster, r *check.Result, n *state.Node, id string, 
 	}
 
 	switch {
+	case service.State == "Failed" && strings.HasPrefix(event, "Condition failed") && (!told.Explained() || told.Cause == finding.Other):
+		// A machine that stops cancels every wait.
+		if !n.InTransition() || n.Talos.Machine.Data.Stage == "booting" {
+			told.Cause = cause.StartAbandoned
+		}
 	case service.State == "Preparing":
 		kept := r.Log(n, state.ServiceLog("machined"), preparationQuery).Current()
 		if line, found := cause.HoldsUp(kept, id, service.EventAt); found {
@@ -190,8 +195,18 @@ func FollowCorePod(c *state.Cluster, r *check.Result, n *state.Node, name string
 	return State{}
 }
 
-// SlowSync returns the latest slow sync of a node's etcd, if it has had several.
-func SlowSync(c *state.Cluster, r *check.Result, n *state.Node) (cause.Line, bool) {
+// SlowDisk finds a member of etcd that logs slow syncs, for choice that on the given node.
+func SlowDisk(c *state.Cluster, r *check.Result, own *state.Node) (member *state.Node, sync cause.Line) {
+	for _, n := range c.ControlPlanes {
+		if line, slow := slowSync(c, r, n); slow && (member == nil || n == own) {
+			member, sync = n, line
+		}
+	}
+	return member, sync
+}
+
+// slowSync returns the latest slow sync of a node's etcd, if it has had several.
+func slowSync(c *state.Cluster, r *check.Result, n *state.Node) (cause.Line, bool) {
 	for _, line := range r.Log(n, state.ServiceLog(state.EtcdService), serviceQueries[cause.EtcdLog]).Current() {
 		if line.Cause == cause.EtcdDiskSlow && line.Count > 1 && c.Now.Sub(line.Time) < longestBackOff {
 			return line, true
