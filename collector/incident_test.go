@@ -165,6 +165,13 @@ func TestTheRootCauseLeads(t *testing.T) {
 			w.kube.ServingCSRs.Data = []*state.ServingCSR{{Name: "csr-a", Node: "cp2", Created: ago(10 * time.Minute), Pending: true}}
 			w.failControllerWith("cp2", "k8s.KubeletStaticPodController", `Get "https://127.0.0.1:10250/pods/": remote error: tls: internal error`)
 		}, []string{"kubelet_csr_pending kubelet_serving_cert"}},
+		"a Node was deleted": {func(w *world) {
+			w.kube.Nodes.Data = w.kube.Nodes.Data[:4]
+			w.failControllerWith("w2", "k8s.NodeApplyController", `error getting node: nodes "w2" not found`)
+		}, []string{"node_unregistered unknown"}},
+		"an extension that Talos 1.8 calls unhealthy while it runs": {func(w *world) {
+			w.setService("w1", state.Service{ID: "ext-bgp", State: state.ServiceRunning, Unhealthy: true, HealthMessage: "service not running"})
+		}, nil},
 		"a start that a reboot has cut short": {func(w *world) {
 			w.setStage("w1", "rebooting", 10*time.Second)
 			w.setService("w1", state.Service{ID: "kubelet", State: "Failed", LastEvent: "Condition failed: context canceled"})

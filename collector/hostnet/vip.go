@@ -46,7 +46,7 @@ var VIPNotHeld = &check.Problem{
 		entryOf(cause.NetworkMessage, cause.VIPElectionFailed),
 		{Cause: vipUnclaimed, Meaning: "The address is on the network of the control planes, and nothing has it. A VIP that is set on a link which the machines lack is never claimed."},
 	},
-	Explains: []check.Link{{Effects: []finding.Problem{"cluster_endpoint_down"}, Causes: check.Symptoms, Anywhere: true}},
+	Explains: []check.Link{{Effects: []finding.Problem{"cluster_endpoint_down"}, Causes: append([]finding.Cause{"never_reached"}, check.Symptoms...), Anywhere: true}},
 }
 
 var VIPHeldTwice = &check.Problem{

@@ -62,6 +62,8 @@ func Service(service state.Service) State {
 	switch {
 	case service.State != state.ServiceRunning:
 		return State{Cause: cause.ServiceNotRunning, Evidence: service.State + ": " + service.LastEvent, Since: service.Since}
+	case strings.HasPrefix(service.ID, "ext-") && service.HealthMessage == "service not running":
+		// Early Talos 1.8 says so for good of an extension, which has no health check.
 	case service.Unhealthy:
 		return State{Cause: cause.HealthCheckFailing, Evidence: "health check: " + service.HealthMessage, Since: service.Since}
 	}
