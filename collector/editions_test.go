@@ -33,7 +33,7 @@ func TestTalos114(t *testing.T) {
 			w.kube = nil
 			for _, n := range w.talos.Nodes {
 				n.Services.Data, n.StaticPods.Data, n.Bootstrap.Data = []state.Service{{ID: "apid", State: state.ServiceRunning, Healthy: true}}, nil, nil
-				n.Etcd = state.Etcd{}
+				n.Etcd, n.Network.Data.NodeIPs = state.Etcd{}, nil
 			}
 		},
 		series: series{"check_passing{kubelet_healthy}": absent, "check_passing{etcd_healthy}": absent, "check_passing{etcd_members_control_plane}": absent}, checked: "etcd",

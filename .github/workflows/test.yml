@@ -40,6 +40,15 @@ jobs:
       - if: matrix.name == 'e2e'
         run: make test-e2e
       - if: matrix.name == 'kubelet'
+        name: Fetch containerd 1.7, since the runner has only 2
+        run: |
+          cd "$RUNNER_TEMP"
+          archive=https://github.com/containerd/containerd/releases/download/v1.7.27/containerd-1.7.27-linux-amd64.tar.gz
+          curl -fsSL --remote-name-all "$archive" "$archive.sha256sum"
+          sha256sum -c containerd-*.sha256sum
+          tar -xzf containerd-*.tar.gz
+          echo "$PWD/bin" >>"$GITHUB_PATH"
+      - if: matrix.name == 'kubelet'
         run: sudo env "PATH=$PATH" "GOCACHE=$(go env GOCACHE)" "GOMODCACHE=$(go env GOMODCACHE)" GOFLAGS=-buildvcs=false make test-kubelet
       - if: matrix.name == 'kubelet'
         name: Let the caches be saved

@@ -57,7 +57,7 @@ var NodeIPWrong = &check.Problem{
 
 func judgeNodeIPs(c *state.Cluster, r *check.Result) {
 	for n, network := range networks(r, c.Nodes) {
-		if len(network.Addresses) == 0 || !isInPlace(c, n) {
+		if len(network.Addresses) == 0 || !isInPlace(c, n) || n.LeavesOut(state.KubeletService) {
 			continue
 		}
 		if why, address, evidence := judgeNodeIP(c, n, network); why != "" {

@@ -41,6 +41,7 @@ var documents = map[string]string{
 	"cluster.scheduler":                      "KubeSchedulerConfig",
 	"cluster.secretboxEncryptionSecret":      "KubeEtcdEncryptionConfig",
 	"machine.disks":                          "UserVolumeConfig",
+	"machine.env":                            "EnvironmentConfig",
 	"machine.features.hostDNS":               "ResolverConfig",
 	"machine.features.kubePrism":             "KubePrismConfig",
 	"machine.files":                          "EtcFileConfig or CRICustomizationConfig",

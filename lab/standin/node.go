@@ -43,6 +43,10 @@ type NodeConfig struct {
 	Version string
 	// Platform defaults to Metal.
 	Platform Platform
+	// NoKubernetes leaves out the kubelet and etcd, and OwnPartitions gives a partition to
+	// any of the volumes ETCD, CRI and KUBELET. Both need Talos 1.14.
+	NoKubernetes  bool
+	OwnPartitions []string
 	// APIServerPort is the local kube-apiserver's port, 6443 by default.
 	APIServerPort int
 	// MemoryBytes defaults to 8 GiB.
@@ -126,6 +130,9 @@ func newNode(c *Cluster, config NodeConfig) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	if (config.NoKubernetes || len(config.OwnPartitions) > 0) && !version.since(14) {
+		return nil, errors.New("before Talos 1.14, a node has Kubernetes and keeps its data on EPHEMERAL")
+	}
 	n := &Node{
 		cluster:     c,
 		config:      config,
@@ -134,7 +141,7 @@ func newNode(c *Cluster, config NodeConfig) (*Node, error) {
 		booted:      config.bootTime(),
 		apidChanged: make(chan struct{}),
 	}
-	if config.ControlPlane {
+	if config.ControlPlane && !config.NoKubernetes {
 		for _, pod := range controlPlanePods(c.config.KubernetesVersion, c.config.Endpoint, config.APIServerPort) {
 			n.staticPods = append(n.staticPods, StaticPod{Pod: pod, Status: RunningStatus(pod, n.Address(), n.booted)})
 		}

@@ -26,7 +26,7 @@ func with[T typed.DeepCopyable[T], E typed.Extension](r *typed.Resource[T, E], s
 func (n *Node) render() ([]resource.Resource, error) {
 	pods, err := n.staticPodResources()
 	resources := slices.Concat(n.identityResources(), n.addressResources(), n.linkResources(), n.runtimeResources(), n.volumeResources(), n.kubernetesResources(), pods)
-	if n.ControlPlane() {
+	if n.ControlPlane() && !n.config.NoKubernetes {
 		resources = slices.Concat(resources, n.controlPlaneResources(), n.etcdResources())
 	}
 	for _, extra := range n.extraResources {
@@ -56,7 +56,9 @@ func (n *Node) runtimeResources() []resource.Resource {
 }
 
 // awaitsBootstrap reports whether this is a control plane whose etcd never worked.
-func (n *Node) awaitsBootstrap() bool { return n.ControlPlane() && !n.bootstrapped }
+func (n *Node) awaitsBootstrap() bool {
+	return n.ControlPlane() && !n.bootstrapped && !n.config.NoKubernetes
+}
 
 func (n *Node) machineStatus(services map[string]*service) runtime.MachineStatusSpec {
 	spec := runtime.MachineStatusSpec{Stage: runtime.MachineStageRunning}
@@ -98,6 +100,9 @@ func (n *Node) serviceProblems(services map[string]*service) []string {
 		required = append(required, "etcd", "trustd")
 	}
 	for _, id := range required {
+		if n.config.NoKubernetes && (id == "kubelet" || id == "etcd") {
+			continue
+		}
 		if s := services[id]; s == nil || s.State != StateRunning {
 			problems = append(problems, id+" not running")
 		}
@@ -106,6 +111,9 @@ func (n *Node) serviceProblems(services map[string]*service) []string {
 }
 
 func (n *Node) kubernetesResources() []resource.Resource {
+	if n.config.NoKubernetes {
+		return nil
+	}
 	c := n.cluster
 	// KubePrism lists the cluster endpoint, a control plane's own API server, then the Members.
 	prism := []k8s.KubePrismEndpoint{c.endpoint}

@@ -1,8 +1,10 @@
 package standin
 
 import (
+	"fmt"
 	"net/netip"
 	"path"
+	"slices"
 
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
@@ -53,14 +55,26 @@ func (n *Node) volumeResources() []resource.Resource {
 		spec.SetSize(size)
 		return with(block.NewDiscoveredVolume(block.NamespaceName, path.Base(device)), spec)
 	}
-	return []resource.Resource{
+	var own []resource.Resource
+	for i, id := range []string{"ETCD", "CRI", "KUBELET"} {
+		spec := directory
+		if slices.Contains(n.config.OwnPartitions, id) {
+			spec = ephemeral
+			spec.Location, spec.PartitionIndex = fmt.Sprint(systemDisk, 7+i), 7+i
+			spec.MountLocation = spec.Location
+		}
+		if n.version.since(14) {
+			own = append(own, volume(id, spec))
+		}
+	}
+	return append(own,
 		volume(constants.EphemeralPartitionLabel, ephemeral), volume("/var/lib", directory),
 		with(block.NewDisk(block.NamespaceName, path.Base(systemDisk)), disk),
 		with(block.NewDisk(block.NamespaceName, "loop0"), block.DiskSpec{DevPath: "/dev/loop0", Readonly: true}),
 		partition(systemDisk+"1", otherPartitionsBytes), partition(ephemeralDevice, n.config.DiskBytes),
 		with(runtime.NewMountStatus(runtime.NamespaceName, constants.EphemeralPartitionLabel),
 			runtime.MountStatusSpec{Source: ephemeralDevice, Target: constants.EphemeralMountPoint, FilesystemType: "xfs"}),
-	}
+	)
 }
 
 // linkResources includes a spare port that is down, and a pod's link.

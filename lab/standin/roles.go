@@ -14,8 +14,14 @@ import (
 
 var errNotAuthorized = status.Error(codes.PermissionDenied, "not authorized")
 
-// rolesOf returns the roles in the caller's certificate.
+// grantedKey holds the role that Omni gives a call.
+type grantedKey struct{}
+
+// rolesOf returns that role, or else those in the caller's certificate.
 func rolesOf(ctx context.Context) role.Set {
+	if granted, is := ctx.Value(grantedKey{}).(role.Role); is {
+		return role.MakeSet(granted)
+	}
 	caller, ok := peer.FromContext(ctx)
 	if !ok {
 		return role.Zero

@@ -149,6 +149,10 @@ func (n *Node) currentServices() map[string]*service {
 		run(Healthy, "trustd")
 		services["etcd"] = preparingService(n.booted)
 	}
+	if n.config.NoKubernetes {
+		delete(services, "kubelet")
+		delete(services, "etcd")
+	}
 	if n.config.Platform == Metal {
 		run(HealthUnknown, "dashboard")
 		run(Healthy, "udevd")
