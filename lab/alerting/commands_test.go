@@ -156,12 +156,14 @@ var beyondTheLab = map[string]string{
 	`talosctl -n \w+ get (addresses|extensions|timeservers|kubespanpeerspecs|networkstatus|oomactions|operatorspecs|resolvers|routes|siderolinkstatus)\b`: "the Talos stand-in lacks the resource",
 	`talosctl -n \w+ (read|cgroups|get machineconfig)\b`:                                                                                                  "the test has only a reader's credential",
 	`get (diagnostics|nftableschain|volumestatus) \w`:                                                                                                     "its nodes have none of that name",
+	` csr NAME`:   "its kubelets ask for no certificates",
 	` --insecure`: "its nodes have no maintenance mode",
 }
 
 // labNames gives NAME a value that suits the command. The first match wins.
 var labNames = [][2]string{
 	{`^openssl `, "ADDRESS:6443"},
+	{`https://NAME`, "ENDPOINT"},
 	{`^talosctl `, "kubelet"},
 	{` pod NAME`, "kube-scheduler-cp1"},
 	{` lease NAME`, cluster.SchedulerLease},
@@ -188,7 +190,7 @@ func TestCommandsRun(t *testing.T) {
 	cp1, cp2 := c.Node("cp1").Address.String(), c.Node("cp2").Address.String()
 	fill := strings.NewReplacer(
 		"https://ADDRESS'", "https://"+cp1+":6443'", "https://PEER", "https://"+cp2+":6443", "ADDRESS", cp1, "PEER", cp2,
-		"NODE", "cp1", "NAMESPACE", "kube-system", "KIND:", "KIND:", "KIND", "clusterrole", "SELECTOR", "k8s-app=flannel",
+		"https://ENDPOINT", c.EndpointURL(), "NODE", "cp1", "NAMESPACE", "kube-system", "KIND:", "KIND:", "KIND", "clusterrole", "SELECTOR", "k8s-app=flannel",
 	)
 	name := regexp.MustCompile(`\bNAME\b($|[^:])`)
 
