@@ -207,15 +207,18 @@ func (e *entry) Evidence() []string {
 	return lines
 }
 
-// Fix is that of the first node. It is not cleaned as evidence is, which would
-// cut and redact commands, but nothing in it can drive a terminal.
-func (e *entry) Fix() string {
+// Fix is that of the first node.
+func (e *entry) Fix() string { return printable(e.findings[0].Fix) }
+
+// printable does not clean a fix as evidence is, which would cut and redact
+// commands, but leaves nothing in it that can drive a terminal.
+func printable(fix string) string {
 	return strings.Map(func(r rune) rune {
 		if r == '\n' || unicode.IsGraphic(r) {
 			return r
 		}
 		return utf8.RuneError
-	}, strings.TrimRight(e.findings[0].Fix, "\n"))
+	}, strings.TrimRight(fix, "\n"))
 }
 
 // FixNode names the node that Fix is for, if the fixes of the others differ.

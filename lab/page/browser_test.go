@@ -167,6 +167,30 @@ func evaluate[T any](b *browser, expression string) T {
 	return reply.Result.Value
 }
 
+// await waits until a JavaScript expression is true.
+func (b *browser) await(expression string) {
+	b.t.Helper()
+	for deadline := time.Now().Add(time.Minute); !evaluate[bool](b, expression); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			b.t.Fatalf("never true: %s\n%.2000s", expression, evaluate[string](b, `document.body.innerText`))
+		}
+	}
+}
+
+// hurry makes the timers of pages that are opened later five times as fast. The
+// delays that a page has asked for are in its delays.
+func (b *browser) hurry() {
+	b.t.Helper()
+	b.call("Page.addScriptToEvaluateOnNewDocument", params{"source": `window.delays = [];
+		(real => window.setTimeout = (work, delay) => (delays.push(delay), real(work, delay / 5)))(setTimeout)`}, nil)
+}
+
+// awaitUpdate waits until a hurried page has polled, and is about to again.
+func (b *browser) awaitUpdate() {
+	b.t.Helper()
+	b.await(`delays.length >= 3`)
+}
+
 // screenshot pictures the page down to the end of the first element that matches.
 func (b *browser) screenshot(file, selector string) {
 	b.t.Helper()

@@ -4,4 +4,6 @@
 // To take the manual's screenshot again, from the exporter on the lab:
 //
 //	go test ./page -run TestIncidents -screenshot ../../docs/status-page.png
+//
+// With -pictures DIR, the tests leave pictures of other states of the page there.
 package page

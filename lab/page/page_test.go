@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,22 +20,34 @@ import (
 
 var (
 	desktop = device{1100, "light"}
-	devices = []device{desktop, {1100, "dark"}, {375, "light"}, {375, "dark"}}
+	phone   = device{375, "dark"}
+	devices = []device{desktop, {1100, "dark"}, {375, "light"}, phone}
 )
 
-// fixedReport stands in for a cluster that says what no real one would let it.
-type fixedReport struct {
+// fakeMonitor stands in for a cluster that says what no real one would let it.
+type fakeMonitor struct {
 	prometheus.Collector
-	report *check.Report
+	report atomic.Pointer[check.Report]
 }
 
-func (f fixedReport) Report() *check.Report { return f.report }
+func (f *fakeMonitor) Report() *check.Report { return f.report.Load() }
 
 type noNotifier struct{ prometheus.Collector }
 
 func (noNotifier) Scraped()                      {}
 func (noNotifier) Healthy() bool                 { return true }
 func (noNotifier) Deliveries() []report.Delivery { return nil }
+
+func serve(t *testing.T, r *check.Report) (*fakeMonitor, *httptest.Server) {
+	t.Helper()
+	m := &fakeMonitor{Collector: prometheus.NewRegistry()}
+	m.report.Store(r)
+	handler, err := server.Handler(server.Options{Monitor: m, Notifier: noNotifier{prometheus.NewRegistry()}, Findings: server.Loopback, Logger: slog.New(slog.DiscardHandler)})
+	must(t, err)
+	s := httptest.NewServer(handler)
+	t.Cleanup(s.Close)
+	return m, s
+}
 
 // serveEverywhere serves a page that has this text in every place that a cluster can fill.
 func serveEverywhere(t *testing.T, text string) string {
@@ -56,16 +69,11 @@ func serveEverywhere(t *testing.T, text string) string {
 		verdict := verdicts[i%len(verdicts)]
 		r.Health = append(r.Health, check.Health{Name: name, Verdict: verdict, Nodes: map[string]check.Verdict{text: verdict}})
 	}
-	handler, err := server.Handler(server.Options{
-		Monitor: fixedReport{prometheus.NewRegistry(), r}, Notifier: noNotifier{prometheus.NewRegistry()}, Findings: server.Loopback, Logger: slog.New(slog.DiscardHandler),
-	})
-	must(t, err)
-	s := httptest.NewServer(handler)
-	t.Cleanup(s.Close)
+	_, s := serve(t, r)
 	return s.URL + "/"
 }
 
-const allTags = `[...document.querySelectorAll('*')].map(e => e.tagName + e.getAttributeNames())`
+const allTags = `[...document.querySelectorAll(':not(pre > code)')].map(e => e.tagName + e.getAttributeNames())`
 
 func TestHostileTextStaysText(t *testing.T) {
 	const hostile = `"'></title></pre></style><script>window.ran=1</script><img src=/bait onerror=window.ran=1><a href=/bait>&lt;{{.}}<!--`
@@ -77,7 +85,9 @@ func TestHostileTextStaysText(t *testing.T) {
 	places := strings.Count(evaluate[string](b, `document.body.innerText`), "harmless")
 
 	url := serveEverywhere(t, hostile)
+	b.hurry()
 	b.open(url, desktop)
+	b.awaitUpdate()
 	if tags := evaluate[[]string](b, allTags); !slices.Equal(tags, harmless) || evaluate[bool](b, `'ran' in window`) {
 		t.Errorf("the text became markup: %v", tags)
 	}
@@ -88,12 +98,12 @@ func TestHostileTextStaysText(t *testing.T) {
 	if want := "# " + hostile + "\ncat <<'EOF'\n  " + hostile + "\nEOF"; copied != want {
 		t.Errorf("the fix is copied as %q, want %q", copied, want)
 	}
-	if !slices.Equal(b.requests, []string{url}) {
+	if !slices.Equal(slices.Compact(b.requests), []string{url}) {
 		t.Errorf("the page asked for %v", b.requests)
 	}
 }
 
-func TestPolicyAllowsTheStyleAndNothingElse(t *testing.T) {
+func TestPolicyAllowsOnlyWhatIsThePagesOwn(t *testing.T) {
 	b := newBrowser(t)
 	b.open(serveEverywhere(t, "harmless"), desktop)
 	if evaluate[string](b, `getComputedStyle(document.querySelector('header')).display`) != "flex" {
@@ -102,14 +112,18 @@ func TestPolicyAllowsTheStyleAndNothingElse(t *testing.T) {
 	if evaluate[bool](b, `document.body.append(Object.assign(document.createElement('script'), {text: 'window.ran = 1'})), 'ran' in window`) {
 		t.Error("an injected script ran")
 	}
-	if evaluate[bool](b, `fetch('/metrics').then(() => true, () => false)`) {
-		t.Error("an injected request was made")
+	if evaluate[bool](b, `fetch('`+serveEverywhere(t, "other")+`', {mode: 'no-cors'}).then(() => true, () => false)`) {
+		t.Error("a request went to another origin")
 	}
 }
 
-func TestReloadsAfterALinkWithinThePageIsFollowed(t *testing.T) {
+func TestReadsAndReloadsWithoutTheScript(t *testing.T) {
 	b, url := newBrowser(t), serveEverywhere(t, "harmless")
+	b.call("Emulation.setScriptExecutionDisabled", params{"value": true}, nil)
 	b.open(url+"#checks", desktop)
+	if text := evaluate[string](b, `document.body.innerText`); !strings.Contains(text, "# harmless") || !strings.Contains(text, "Reloads every minute") || strings.Contains(text, "Copy") {
+		t.Errorf("the page reads:\n%s", text)
+	}
 	b.loaded = false
 	evaluate[string](b, `(meta => meta.content = meta.content.replace(/^\d+/, '1'))(document.querySelector('[http-equiv=refresh]'))`)
 	for !b.loaded {
@@ -148,7 +162,7 @@ func TestReadableOnEveryDevice(t *testing.T) {
 	if backgrounds["light"] == backgrounds["dark"] {
 		t.Error("the page ignores the colour scheme")
 	}
-	if marks := evaluate[[]string](b, `[...new Set([...document.querySelectorAll('.grid td')].map(e => e.innerText))]`); len(marks) != 4 {
+	if marks := evaluate[[]string](b, `[...new Set([...document.querySelectorAll('.grid td:not(.worst)')].map(e => e.innerText))]`); len(marks) != 4 {
 		t.Errorf("without colour, the four verdicts look like %q", marks)
 	}
 }
