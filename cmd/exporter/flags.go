@@ -30,6 +30,8 @@ const (
 	preflightCommand = "preflight"
 
 	notifyTestCommand = "notify-test"
+	completionCommand = "completion"
+	versionCommand    = "version"
 
 	defaultCheckTimeout = 12 * time.Second
 	// Someone is waiting for check --wait, so it polls faster than serve does.
@@ -40,6 +42,7 @@ const (
 type flags struct {
 	command string
 	files   []string
+	shell   string
 	// warnings are about flags that have no effect.
 	warnings []string
 
@@ -70,15 +73,18 @@ type flags struct {
 // both before and after the command.
 func newApplication(f *flags) *kingpin.Application {
 	app := kingpin.New(program, "Finds the faults that leave a Talos or kubeadm cluster looking healthy, and gives their causes and fixes.")
-	app.UsageWriter(os.Stdout).Version(version.Print(program))
+	app.UsageWriter(os.Stdout).UsageTemplate(usageTemplate).UsageFuncs(usageFuncs).Version(version.Print(program))
 	app.HelpFlag.Short('h')
 
-	app.Command(serveCommand, "Serve metrics, the status page and the findings API. This is the default.").Default()
 	app.Command(checkCommand, "Look once, and print every finding. Exits 1 on a finding, else 2 if anything went unchecked.")
 	app.Command(preflightCommand, "Say whether an upgrade or a reboot is safe now. Takes the flags of check. Exits 1 for no-go, else 2 if anything went unchecked.")
 	app.Command(explainCommand, "Print the findings in a support bundle, a cluster dump, or saved logs and events, with no cluster. Exits 1 on a finding, 2 on unreadable input.").
 		Arg("file", "Files, archives or folders to read; - is standard input.").Required().StringsVar(&f.files)
+	app.Command(serveCommand, "Serve metrics, the status page and the findings API. This is the default.")
 	app.Command(notifyTestCommand, "Send a test message to each receiver in --config.file. Exits 1 if any fails.")
+	app.Command(completionCommand, "Print the script that completes commands and flags in bash or zsh.").
+		Arg("shell", "bash or zsh.").Required().HintOptions("bash", "zsh").EnumVar(&f.shell, "bash", "zsh")
+	app.Command(versionCommand, "Print the version.")
 
 	f.addKubeFlags(app)
 	f.addTalosFlags(app)
@@ -133,7 +139,7 @@ func (f *flags) addTalosFlags(app *kingpin.Application) {
 }
 
 func (f *flags) addReportFlags(app *kingpin.Application) {
-	choiceFlag(app, &f.output, "output", "For check and explain: the format of the report.", "text", "json").Short('o')
+	choiceFlag(app, &f.output, "output", "For check, preflight and explain: the format of the report.", "text", "json", "markdown").Short('o')
 	choiceFlag(app, &f.failOn, "fail-on", "For check and explain: the least severity that fails. For explain, the default is info.", string(finding.Warning), string(finding.Critical), string(finding.Info))
 	durationFlag(app, &f.wait, 0, "wait", "For check: keep looking for up to this long, until nothing fails and nothing is unchecked.")
 	durationFlag(app, &f.checkTimeout, defaultCheckTimeout, "check.timeout", "For check: time allowed for one look. What is unread by then is unchecked. Unless given, it grows by 5s for every 100 nodes.")
@@ -155,6 +161,10 @@ func parseFlags(args []string) (*flags, error) {
 	kingpin.EnableFileExpansion = false
 	f := &flags{}
 	app := newApplication(f)
+	// With a default command, kingpin completes none that is half typed.
+	if !slices.Contains(args, "--completion-bash") {
+		app.GetCommand(serveCommand).Default()
+	}
 	given := map[string]bool{}
 	app.Action(func(context *kingpin.ParseContext) error {
 		for _, element := range context.Elements {

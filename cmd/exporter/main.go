@@ -60,6 +60,11 @@ func run(args []string) (exitCode, error) {
 	}
 
 	switch {
+	case f.command == versionCommand:
+		_, err := fmt.Println(version.Print(program))
+		return exitOK, err
+	case f.command == completionCommand:
+		return exitOK, printCompletion(f.shell)
 	case f.configCheck:
 		return exitOK, checkConfig(f)
 	case f.command == explainCommand:

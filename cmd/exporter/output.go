@@ -16,11 +16,15 @@ const maxWidth = 120
 type printable interface {
 	JSON(io.Writer) error
 	Text(io.Writer, report.TextOptions) error
+	Markdown(io.Writer, report.TextOptions) error
 }
 
 func printResult(f *flags, result printable, options report.TextOptions) error {
-	if f.output == "json" {
+	switch f.output {
+	case "json":
 		return result.JSON(os.Stdout)
+	case "markdown":
+		return result.Markdown(os.Stdout, options)
 	}
 	if stdout := int(os.Stdout.Fd()); term.IsTerminal(stdout) {
 		width, _, _ := term.GetSize(stdout)

@@ -102,7 +102,10 @@ func Flags(app *kingpin.ApplicationModel) string {
 	for _, command := range app.Commands {
 		usage := command.Name
 		for _, arg := range command.Args {
-			usage += " " + strings.ToUpper(arg.Name) + "..."
+			usage += " " + strings.ToUpper(arg.Name)
+			if value, is := arg.Value.(interface{ IsCumulative() bool }); is && value.IsCumulative() {
+				usage += "..."
+			}
 		}
 		page.row(code(usage), prose(command.Help))
 	}

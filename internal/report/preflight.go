@@ -1,7 +1,6 @@
 package report
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"slices"
@@ -82,42 +81,39 @@ func (p Preflight) Progress() string {
 }
 
 // Text writes the reasons for a person, and the verdict last.
-func (p Preflight) Text(w io.Writer, options TextOptions) error {
-	out := printer{bufio.NewWriter(w), options}
-	out.heading(p.Cluster)
+func (p Preflight) Text(w io.Writer, options TextOptions) error { return p.document().text(w, options) }
+
+// Markdown is Text for a ticket.
+func (p Preflight) Markdown(w io.Writer, options TextOptions) error {
+	return p.document().markdown(w, options)
+}
+
+func (p Preflight) document() document {
 	stops, _ := incidents(p.stops)
-	for _, e := range stops {
-		out.entry(e)
-	}
 	notices, silenced := incidents(p.notices)
-	if len(notices) > 0 {
-		out.line(out.paint(toneColours[tone(finding.Info)], "Notices"))
-		for _, e := range notices {
-			out.line("  " + strings.Join(out.wrap(e.Line(), 4), "\n    "))
-		}
-		out.line("")
+	noticeList := list{title: "Notices", tone: tone(finding.Info)}
+	for _, e := range notices {
+		noticeList.items = append(noticeList.items, e.Line())
 	}
-	out.silenced(silenced)
 	missed, skipped := groupGaps(p.Unchecked)
-	out.gaps(out.paint(toneColours[unknown], "NOT CHECKED"), missed)
-	out.gaps(out.paint(faint, "Not looked at"), skipped)
+	d := document{
+		cluster: p.Cluster, entries: stops, tone: healthy, verdict: "GO for " + p.step() + ".",
+		lists: []list{noticeList, silencedList(silenced), gapList("NOT CHECKED", unknown, missed), gapList("Not looked at", "", skipped)},
+	}
 	if len(p.Order) > 1 {
 		order := slices.Clone(p.Order)
 		if i := slices.Index(order, p.Leader); i >= 0 {
 			order[i] += " (etcd leader)"
 		}
-		out.line("Order, one at a time: " + strings.Join(out.wrap(strings.Join(order, ", "), len("Order, one at a time: ")), "\n  ") + "\n")
+		d.order = strings.Join(order, ", ")
 	}
-
-	colour, answer := healthy, "GO for "+p.step()+"."
 	switch p.Verdict {
 	case NoGo:
-		colour, answer = tone(finding.Critical), fmt.Sprintf("NO-GO for %s: %s.", p.step(), plural(len(stops), "reason"))
+		d.tone, d.verdict = tone(finding.Critical), fmt.Sprintf("NO-GO for %s: %s.", p.step(), plural(len(stops), "reason"))
 	case Undecided:
-		colour, answer = unknown, "UNKNOWN for "+p.step()+": nothing stops it, but not everything could be checked."
+		d.tone, d.verdict = unknown, "UNKNOWN for "+p.step()+": nothing stops it, but not everything could be checked."
 	}
-	out.line(strings.TrimSpace(out.paint(toneColours[colour], answer) + " " + options.Scope))
-	return out.out.Flush()
+	return d
 }
 
 func (p Preflight) step() string {

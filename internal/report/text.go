@@ -2,6 +2,7 @@ package report
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -28,26 +29,29 @@ const (
 
 	labelWidth = len("  Evidence  ")
 	minWrap    = 30
+
+	orderLabel = "Order, one at a time: "
 )
 
 var toneColours = map[tone]string{
 	tone(finding.Critical): "1;31", tone(finding.Warning): "1;33", tone(finding.Info): "1;36", unknown: "1;35", healthy: "1;32",
 }
 
-// Text writes the result for a person, worst first.
-func (r Result) Text(w io.Writer, options TextOptions) error {
+func (d document) text(w io.Writer, options TextOptions) error {
 	p := printer{bufio.NewWriter(w), options}
-	p.heading(r.Cluster)
-	entries, silenced := incidents(r.Findings)
-	for _, e := range entries {
+	if d.cluster != "" {
+		p.line(p.paint(bold, "Cluster "+d.cluster) + "\n")
+	}
+	for _, e := range d.entries {
 		p.entry(e)
 	}
-	p.silenced(silenced)
-	missed, skipped := groupGaps(r.Unchecked)
-	p.gaps(p.paint(toneColours[unknown], "NOT CHECKED"), missed)
-	p.gaps(p.paint(faint, "Skipped"), skipped)
-	closing := p.paint(toneColours[overallTone(entries, r.Incomplete())], summary(entries, silenced, r.Incomplete()))
-	p.line(strings.TrimSpace(closing + " " + options.Scope))
+	for _, l := range d.lists {
+		p.list(l)
+	}
+	if d.order != "" {
+		p.line(orderLabel + strings.Join(p.wrap(d.order, len(orderLabel)), "\n  ") + "\n")
+	}
+	p.line(strings.TrimSpace(p.paint(toneColours[d.tone], d.verdict) + " " + options.Scope))
 	return p.out.Flush()
 }
 
@@ -64,12 +68,6 @@ func (p printer) paint(colour, text string) string {
 		return text
 	}
 	return "\x1b[" + colour + "m" + text + "\x1b[0m"
-}
-
-func (p printer) heading(cluster string) {
-	if cluster != "" {
-		p.line(p.paint(bold, "Cluster "+cluster) + "\n")
-	}
 }
 
 func (p printer) entry(e *entry) {
@@ -99,13 +97,13 @@ func (p printer) entry(e *entry) {
 	p.line("")
 }
 
-func (p printer) silenced(entries []*entry) {
-	if len(entries) == 0 {
+func (p printer) list(l list) {
+	if len(l.items) == 0 {
 		return
 	}
-	p.line(p.paint(faint, "Silenced"))
-	for _, e := range entries {
-		p.line("  " + strings.Join(p.wrap(e.Line()+": "+e.Silence(), 4), "\n    "))
+	p.line(p.paint(cmp.Or(toneColours[l.tone], faint), l.title))
+	for _, item := range l.items {
+		p.line("  " + strings.Join(p.wrap(item, 4), "\n    "))
 	}
 	p.line("")
 }
@@ -115,21 +113,6 @@ func (p printer) labelled(label string, lines []string) {
 		p.line(p.paint(faint, fmt.Sprintf("  %-*s", labelWidth-2, label)) + line)
 		label = ""
 	}
-}
-
-func (p printer) gaps(heading string, gaps []*gap) {
-	if len(gaps) == 0 {
-		return
-	}
-	p.line(heading)
-	some := firstOf(gaps, maxGaps)
-	for _, g := range some.Shown {
-		p.line("  " + strings.Join(p.wrap(g.What()+": "+g.Reason, 4), "\n    "))
-	}
-	if some.LeftOut > 0 {
-		p.line(fmt.Sprintf("  and %d more, which --output json lists", some.LeftOut))
-	}
-	p.line("")
 }
 
 func (p printer) wrap(text string, indent int) []string {
