@@ -25,11 +25,11 @@ OWN_TARGET := release|alerting|faults|page|kubelet
 build: ## Build bin/talos-health-exporter; needs only Go
 	go build -ldflags '$(STAMP)' -o $(BINARY) ./cmd/exporter
 
-demo: build lab-programs ## Play the incidents on a local control plane, then serve until Ctrl-C
-	@$(LAB) run ./cmd/demo
+demo: ## Play the incidents on a local control plane, then serve until Ctrl-C
+	@scripts/demo
 
-demo-alerts: build lab-programs ## The same with Prometheus and Alertmanager, printing the notifications
-	@$(LAB) run ./cmd/demo --alerts
+demo-alerts: ## The same with Prometheus and Alertmanager, printing the notifications
+	@scripts/demo --alerts
 
 test: test-unit test-rules test-release ## Run the unit and rule tests, and the core incidents on the lab
 

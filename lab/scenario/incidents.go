@@ -146,11 +146,17 @@ var rbacDeleted = exporter.Want{
 	},
 }
 
+func lacksTalosNodesRBAC(ctx context.Context, c *cluster.Cluster) bool {
+	_, role := c.Client.RbacV1().ClusterRoles().Get(ctx, "system:talos-nodes", metav1.GetOptions{})
+	_, binding := c.Client.RbacV1().ClusterRoleBindings().Get(ctx, "system:talos-nodes", metav1.GetOptions{})
+	return apierrors.IsNotFound(role) || apierrors.IsNotFound(binding)
+}
+
 // RBACDeleted leaves ManifestStatus listing the objects as applied.
 var RBACDeleted = Scenario{
 	Name:  "rbac-deleted",
 	Story: "The role system:talos-nodes and its binding are deleted, so workers cannot find the control plane.",
-	Inject: steps(remove(TalosNodesRBAC), failController("w2", standin.ControllerFailure{
+	Inject: steps(remove(TalosNodesRBAC), failControllerWhile(lacksTalosNodesRBAC, "w2", standin.ControllerFailure{
 		Controller: endpointController, Message: "kubernetes endpoint watch error",
 		Err: `failed to list *v1.EndpointSlice: endpointslices.discovery.k8s.io "kubernetes" is forbidden: User "system:node:w2" ` +
 			`cannot list resource "endpointslices" in API group "discovery.k8s.io" in the namespace "default"`,

@@ -95,13 +95,20 @@ func syncMirrors(ctx context.Context, c *cluster.Cluster) error { return c.Sync(
 
 // failController has a Talos controller fail now, and again every few seconds.
 func failController(node string, failure standin.ControllerFailure) Action {
+	return failControllerWhile(func(context.Context, *cluster.Cluster) bool { return true }, node, failure)
+}
+
+// failControllerWhile is for a fault that someone may fix by hand.
+func failControllerWhile(broken func(context.Context, *cluster.Cluster) bool, node string, failure standin.ControllerFailure) Action {
 	return func(_ context.Context, c *cluster.Cluster) error {
-		log := func(context.Context) error {
-			c.Node(node).Talos.LogControllerFailure(failure)
+		c.Node(node).Talos.LogControllerFailure(failure)
+		c.Repeat(node+failure.Controller, 5*time.Second, func(ctx context.Context) error {
+			if broken(ctx, c) {
+				c.Node(node).Talos.LogControllerFailure(failure)
+			}
 			return nil
-		}
-		c.Repeat(node+failure.Controller, 5*time.Second, log)
-		return log(context.Background())
+		})
+		return nil
 	}
 }
 

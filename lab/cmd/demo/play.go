@@ -20,7 +20,7 @@ import (
 
 // incidents are played when no scenario is named.
 var incidents = []scenario.Scenario{
-	scenario.LimitRangeAtRisk, scenario.LimitRange, scenario.Flannel, scenario.RBACDeleted, scenario.WebhookWithoutEndpoint,
+	scenario.LimitRangeAtRisk, scenario.LimitRange, scenario.Flannel, scenario.SchedulerBadFlag, scenario.RBACDeleted, scenario.WebhookWithoutEndpoint,
 }
 
 // playable leaves out what an exporter that is already running cannot be shown.
@@ -74,6 +74,11 @@ func (p *player) play(ctx context.Context, script []scenario.Scenario) error {
 		if err := p.playOne(ctx, s); err != nil {
 			return fmt.Errorf("%s: %w", s.Name, err)
 		}
+		if s.Name == scenario.LimitRangeAtRisk.Name {
+			if err := p.preflight(ctx); err != nil {
+				return err
+			}
+		}
 		if p.alerts != nil {
 			if err := p.alerts.Settle(ctx); err != nil {
 				return fmt.Errorf("%s: %w", s.Name, err)
@@ -81,6 +86,17 @@ func (p *player) play(ctx context.Context, script []scenario.Scenario) error {
 		}
 	}
 	return nil
+}
+
+// preflight shows the predicted fault stopping the step that would bring it about.
+func (p *player) preflight(ctx context.Context) error {
+	fmt.Printf("\n=== Is it safe to reboot cp1 now?\n$ talos-health-exporter preflight --node cp1\n\n")
+	// An operator runs it, who may read more than the exporter.
+	operator := p.cluster.Exporter
+	operator.Kubeconfig = p.cluster.AdminKubeconfig
+	result, err := operator.Preflight(ctx, "--node=cp1", "--check.timeout=1m")
+	fmt.Print(result.Stdout, result.Stderr)
+	return err
 }
 
 func (p *player) playOne(ctx context.Context, next scenario.Scenario) error {
