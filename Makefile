@@ -50,9 +50,9 @@ update-goldens: build lab-programs ## Rewrite lab/release/testdata/golden from t
 test-e2e: test-lab test-faults test-page ## Run all other tests that need no root; builds Prometheus 3 and Alertmanager
 
 test-lab: build lab-programs ## Test every scenario, the sources, the chart, and alerts through Alertmanager
-	$(TOOLS) kubectl talosctl helm actionlint prometheus promtool prometheus2 promtool2 alertmanager vmalert
+	$(TOOLS) kubectl talosctl helm actionlint prometheus promtool prometheus2 promtool2 alertmanager
 	$(LAB_TEST) -p 2 $$(go -C lab list ./... | grep -Ev '/lab/($(OWN_TARGET))$$')
-	$(LAB_TEST) ./alerting -skip '$(RULE_TESTS)' -parallel 3
+	$(LAB_TEST) ./alerting -skip '$(RULE_TESTS)'
 
 test-faults: build lab-programs ## Break the exporter's sources, then run a minute of the soak
 	$(LAB_TEST) ./faults
@@ -75,7 +75,7 @@ test-evictions: build lab-programs ## Hold preflight's drain verdict on 3,000 po
 	$(LAB_TEST) -v ./preflight -run TestKubeadm/evictions -cases 1000
 
 test-waits: build lab-programs ## Time pages and blindness with the shipped waits and intervals
-	$(LAB_TEST) -v ./alerting -run 'TestIncidents|TestOutages' -real-waits
+	$(LAB_TEST) -v ./alerting -run 'TestIncidents|TestOutages|TestVMAlert' -parallel 3 -real-waits
 	$(LAB_TEST) -v ./notify -real-waits
 	$(LAB_TEST) -v ./faults -run Default -default-intervals
 

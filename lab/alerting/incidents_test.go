@@ -19,7 +19,7 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/lab/scenario"
 )
 
-var realWaits = flag.Bool("real-waits", false, "run TestIncidents and TestOutages with the shipped waits and intervals, which takes over 20 minutes, and print the times to page")
+var realWaits = flag.Bool("real-waits", false, "run TestIncidents, TestOutages and TestVMAlert with the shipped waits and intervals, which takes over 20 minutes, and print the times to page")
 
 // incident is a fault, and the one notification that it should give.
 type incident struct {

@@ -8,6 +8,9 @@ import (
 )
 
 func TestVMAlert(t *testing.T) {
+	if !*realWaits {
+		t.Skip("VictoriaMetrics is slow to find a new series at any speed, so this needs -real-waits")
+	}
 	t.Parallel()
 	l := startLab(t, Options{VMAlert: true})
 	round := []incident{{scenario.RBACDeleted, "TalosRBACObjectMissing", "tickets", []string{"Cause: not_found.\nNext: "}, 0}}
