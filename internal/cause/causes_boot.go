@@ -183,7 +183,7 @@ var taskCauses = []finding.CauseEntry{
 	},
 	{
 		Cause:   EtcdLeaveFailed,
-		Meaning: "The node cannot leave etcd, or may not stop, because the other members would be left without quorum.",
+		Meaning: "The node cannot leave etcd, or may not stop. The evidence says why: most often the other members would be left without quorum.",
 		Steps: steps(listMembers,
 			say("Bring back or remove the members that are down first. The only control plane of a cluster cannot leave, so reset it with --graceful=false."),
 		),

@@ -254,6 +254,7 @@ var apiClientCauses = []finding.CauseEntry{
 }
 
 var containerTable = slices.Concat(controlPlaneCauses, startCauses, addonCauses, hostCauses, apiClientCauses, fileCauses, noise(
+	`device filters? program`,
 	// The API server tells of its clients' faults, and of its own idle connections.
 	`unable to authenticate the request`, `tls handshake error from`, `operation was canceled`, `handshake failed: context canceled`, `http: handler timeout`,
 	`post-timeout activity`, `apiserver was unable to write`, `not an metav1\.status`, `failed calling webhook`, `loading openapi spec`, `failing or missing response from`,

@@ -39,7 +39,7 @@ var machineCauses = []finding.CauseEntry{
 		Cause:    SysctlInvalid,
 		Meaning:  "The machine configuration sets a kernel parameter that this kernel lacks, or gives it a value that it refuses.",
 		Steps:    steps(say("Correct or remove the key in the evidence under machine.sysctls or machine.sysfs. One that belongs to a module needs that module loaded.")),
-		Patterns: []string{`(open|write) /(proc/)?sys/\S+ (no such file|invalid argument)`},
+		Patterns: []string{`(open|read|write) / ?(proc/)?sys/\S+ (no such file|invalid argument|input/output error)`},
 	},
 	{
 		Cause:   RouteConflict,

@@ -12,6 +12,7 @@ const (
 	ConfigInvalid           finding.Cause = "config_invalid"
 	ExecFormatError         finding.Cause = "exec_format_error"
 	CPUUnsupported          finding.Cause = "cpu_unsupported"
+	TooManyMounts           finding.Cause = "too_many_mounts"
 	UserNamespacesOff       finding.Cause = "user_namespaces_off"
 	PortInUse               finding.Cause = "port_in_use"
 	AddressMissing          finding.Cause = "address_missing"
@@ -168,6 +169,12 @@ var hostCauses = []finding.CauseEntry{
 		Meaning:   "It needs a user namespace, and the node allows none. The kernel words that as a lack of space.",
 		Steps:     steps(say("Raise user.max_user_namespaces, on Talos under machine.sysctls. Talos sets it to 0.")),
 		Transient: []string{`(fork/exec /proc/self/exe|cannot clone|unshare\S*( failed)?): no space left on device`},
+	},
+	{
+		Cause:     TooManyMounts,
+		Meaning:   "The node has as many mounts as the kernel allows, which it words as a lack of space.",
+		Steps:     steps(say("Look for a mount that is repeated thousands of times, as one with shared propagation under itself is at each restart. Correct it, and reboot the node.")),
+		Transient: []string{`(ms_bind|mount through procfd|mount src=).* no space left on device`},
 	},
 	diskFull, ioError,
 	{
