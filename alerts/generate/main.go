@@ -1,11 +1,10 @@
 // Command generate writes what derives from the alerts that the checks declare:
-// the rules, the runbooks, the inhibitions and the table in docs/alerts.md.
+// the rules, the runbooks, the inhibitions and their index.
 // It runs in the alerts folder.
 package main
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -61,24 +60,20 @@ func render(dir string) (generated.Files, error) {
 	if files["prometheusrule.yaml"], err = prometheusRule(rules); err != nil {
 		return nil, err
 	}
-	fill := func(path, comment, text string) error {
-		old, err := os.ReadFile(filepath.Join(dir, path))
-		if err != nil {
-			return err
-		}
-		start, end := fmt.Sprintf(comment, notice), fmt.Sprintf(comment, endNotice)
-		before, rest, _ := strings.Cut(string(old), start)
-		_, after, found := strings.Cut(rest, end)
-		if !found {
-			return fmt.Errorf("%s has lost the markers around its generated part", path)
-		}
-		files[path] = before + start + text + end + after
-		return nil
+	files["README.md"] = "<!-- " + notice + " -->\n# The alerts\n\n[Alerts](../docs/alerts.md) says how to load them, and when one starts.\n\n" + alertTable(definitions)
+	const example = "alertmanager.yml"
+	old, err := os.ReadFile(filepath.Join(dir, example))
+	if err != nil {
+		return nil, err
 	}
-	return files, errors.Join(
-		fill("../docs/alerts.md", "<!-- %s -->\n", alertTable(definitions)),
-		fill("alertmanager.yml", "  # %s\n", inhibitions(definitions)),
-	)
+	start, end := "  # "+notice+"\n", "  # "+endNotice+"\n"
+	before, rest, _ := strings.Cut(string(old), start)
+	_, after, found := strings.Cut(rest, end)
+	if !found {
+		return nil, fmt.Errorf("%s has lost the markers around its generated part", example)
+	}
+	files[example] = before + start + inhibitions(definitions) + end + after
+	return files, nil
 }
 
 func prometheusRule(rules string) (string, error) {
@@ -112,7 +107,7 @@ func alertTable(definitions []*alerting.Definition) string {
 	var b strings.Builder
 	b.WriteString("| Alert | Severity | Wait | Says |\n|---|---|---|---|\n")
 	for _, d := range definitions {
-		fmt.Fprintf(&b, "| [%[1]s](../alerts/runbooks/%[1]s.md) | %s | %s | %s |\n", d.Name, d.Severity, model.Duration(d.For), d.Summary)
+		fmt.Fprintf(&b, "| [%[1]s](runbooks/%[1]s.md) | %s | %s | %s |\n", d.Name, d.Severity, model.Duration(d.For), d.Summary)
 	}
 	b.WriteString("\n| Problem with no alert | Why |\n|---|---|\n")
 	for _, problem := range check.CatalogueOf(collector.Checks) {
