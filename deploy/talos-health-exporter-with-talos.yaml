@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: talos-health-exporter
     app.kubernetes.io/name: talos-health-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: talos.dev/v1alpha1
 kind: ServiceAccount
@@ -18,7 +18,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: talos-health-exporter
     app.kubernetes.io/name: talos-health-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   roles:
     - os:reader
@@ -30,7 +30,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: talos-health-exporter
     app.kubernetes.io/name: talos-health-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   # For mirror_pod.
   - apiGroups:
@@ -42,7 +42,7 @@ rules:
     verbs:
     - list
     - watch
-  # For mirror_pod, cni, rbac, apid, etcd, node, machine, controller, addon, apiserver, webhook, lease, health.
+  # For mirror_pod, cni, rbac, apid, etcd, node, machine, kernel, volume, network, controller, addon, apiserver, webhook, lease, health.
   - apiGroups:
     - ""
     resources:
@@ -140,7 +140,7 @@ rules:
     - pods
     verbs:
     - get
-  # For cni, rbac, apid, etcd, node, machine, controller, addon, apiserver, apiservice, lease, credential, health.
+  # For cni, rbac, apid, etcd, node, machine, kernel, volume, network, controller, addon, apiserver, apiservice, lease, credential, health.
   - apiGroups:
     - discovery.k8s.io
     resourceNames:
@@ -206,7 +206,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: talos-health-exporter
     app.kubernetes.io/name: talos-health-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -224,7 +224,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: talos-health-exporter
     app.kubernetes.io/name: talos-health-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: talos-health-exporter
@@ -244,7 +244,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: talos-health-exporter
     app.kubernetes.io/name: talos-health-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 1
   selector:
@@ -262,7 +262,7 @@ spec:
       labels:
         app.kubernetes.io/instance: talos-health-exporter
         app.kubernetes.io/name: talos-health-exporter
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: "talos-health-exporter"
       automountServiceAccountToken: true
@@ -279,7 +279,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: exporter
-          image: "ghcr.io/taloshealthexporter/talos-health-exporter:0.1.0"
+          image: "ghcr.io/taloshealthexporter/talos-health-exporter:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - --web.listen-address=:10650

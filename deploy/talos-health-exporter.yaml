@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: talos-health-exporter
     app.kubernetes.io/name: talos-health-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -17,7 +17,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: talos-health-exporter
     app.kubernetes.io/name: talos-health-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   # For mirror_pod.
   - apiGroups:
@@ -29,7 +29,7 @@ rules:
     verbs:
     - list
     - watch
-  # For mirror_pod, cni, rbac, apid, etcd, node, machine, controller, addon, apiserver, webhook, lease, health.
+  # For mirror_pod, cni, rbac, apid, etcd, node, machine, kernel, volume, network, controller, addon, apiserver, webhook, lease, health.
   - apiGroups:
     - ""
     resources:
@@ -127,7 +127,7 @@ rules:
     - pods
     verbs:
     - get
-  # For cni, rbac, apid, etcd, node, machine, controller, addon, apiserver, apiservice, lease, credential, health.
+  # For cni, rbac, apid, etcd, node, machine, kernel, volume, network, controller, addon, apiserver, apiservice, lease, credential, health.
   - apiGroups:
     - discovery.k8s.io
     resourceNames:
@@ -193,7 +193,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: talos-health-exporter
     app.kubernetes.io/name: talos-health-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -211,7 +211,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: talos-health-exporter
     app.kubernetes.io/name: talos-health-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: talos-health-exporter
@@ -231,7 +231,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: talos-health-exporter
     app.kubernetes.io/name: talos-health-exporter
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 1
   selector:
@@ -249,7 +249,7 @@ spec:
       labels:
         app.kubernetes.io/instance: talos-health-exporter
         app.kubernetes.io/name: talos-health-exporter
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: "talos-health-exporter"
       automountServiceAccountToken: true
@@ -266,7 +266,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: exporter
-          image: "ghcr.io/taloshealthexporter/talos-health-exporter:0.1.0"
+          image: "ghcr.io/taloshealthexporter/talos-health-exporter:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - --web.listen-address=:10650

@@ -3,8 +3,8 @@ name: talos-health-exporter
 description: Finds the faults that leave a Talos or kubeadm cluster looking healthy.
 type: application
 # `make generate` copies both versions from the VERSION file.
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.28.0-0"
 home: https://github.com/taloshealthexporter/talos-health-exporter
 sources:
