@@ -21,7 +21,9 @@ func inhibitions(definitions []*alerting.Definition) string {
 	for _, source := range definitions {
 		for _, target := range definitions {
 			explanations := target.ExplainedBy
-			if source != target && target.MutedBy&source.Mutes != 0 && !canCause(target, source) {
+			// A likely root stays in sight, unless it is the same fault on one node.
+			isRoot := target.Collector != source.Collector && canCause(target, source)
+			if source != target && target.MutedBy&source.Mutes != 0 && !isRoot {
 				explanations = append(slices.Clip(explanations), check.Explanation{Alert: source.Name})
 			}
 			for _, e := range explanations {

@@ -61,8 +61,11 @@ func verdictOf(err error, ok bool) check.Verdict {
 
 // withService returns the nodes whose configuration does not leave the service out.
 func (t *tally) withService(nodes []*state.Node, id string) []*state.Node {
-	t.skipReason = "the machines are configured without " + id
-	return slices.DeleteFunc(slices.Clone(nodes), func(n *state.Node) bool { return n.LeavesOut(id) })
+	kept := slices.DeleteFunc(slices.Clone(nodes), func(n *state.Node) bool { return n.LeavesOut(id) })
+	if len(kept) == 0 && len(nodes) > 0 {
+		t.skipReason = "the machines are configured without " + id
+	}
+	return kept
 }
 
 func checkEtcdHealthy(c *state.Cluster, t *tally) {

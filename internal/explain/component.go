@@ -146,10 +146,10 @@ func signedBy(r cause.Record) component {
 // sighting is that of a component which is down, for no known reason yet.
 func (c component) sighting() sighting {
 	s := sighting{problem: c.problem.ID, subject: c.name, name: c.name}
-	switch {
-	case c.log == cause.EtcdLog:
+	switch c.log {
+	case cause.EtcdLog:
 		s.subject = "" // check gives the member's ID
-	case c.log == cause.ContainerLog:
+	case cause.ContainerLog:
 		s.name, s.namespace = c.pod, c.namespace
 		if c.problem != network.CNIAgentDown {
 			s.namespace = cmp.Or(c.namespace, "kube-system")

@@ -150,12 +150,12 @@ func TestCommandsParse(t *testing.T) {
 var beyondTheLab = map[string]string{
 	`^ssh `: "its nodes have no shell",
 	// The API server would also ask the host's resolver for the node's name.
-	`kubectl .*(\b(logs|exec|attach|cp|debug|port-forward|top) |/proxy\b)`:                                                                                "its nodes have no kubelet API",
-	`^talosctl .*\b(etcd (defrag|snapshot|remove-member|alarm disarm)|restart|reset|config new)\b`:                                                        "the Talos stand-in is read-only",
-	`talosctl -n \w+ (list|image|time|netstat|usage)\b`:                                                                                                   "the Talos stand-in does not serve it",
-	`talosctl -n \w+ get (addresses|extensions|timeservers|kubespanpeerspecs|networkstatus|oomactions|operatorspecs|resolvers|routes|siderolinkstatus)\b`: "the Talos stand-in lacks the resource",
-	`talosctl -n \w+ (read|cgroups|get machineconfig)\b`:                                                                                                  "the test has only a reader's credential",
-	`get (diagnostics|nftableschain|volumestatus) \w`:                                                                                                     "its nodes have none of that name",
+	`kubectl .*(\b(logs|exec|attach|cp|debug|port-forward|top) |/proxy\b)`:                                                                                                      "its nodes have no kubelet API",
+	`^talosctl .*\b(etcd (defrag|snapshot|remove-member|alarm disarm)|restart|reset|config new)\b`:                                                                              "the Talos stand-in is read-only",
+	`talosctl -n \w+ (list|image|time|netstat|usage)\b`:                                                                                                                         "the Talos stand-in does not serve it",
+	`talosctl -n \w+ get (addresses|extensions|timeservers|kubespanpeerspecs|networkstatus|oomactions|operatorspecs|pcidevices|resolvers|routes|routespecs|siderolinkstatus)\b`: "the Talos stand-in lacks the resource",
+	`talosctl -n \w+ (read|cgroups|get machineconfig)\b`:                                                                                                                        "the test has only a reader's credential",
+	`get (diagnostics|nftableschain|volumestatus) \w`:                                                                                                                           "its nodes have none of that name",
 	` csr NAME`:   "its kubelets ask for no certificates",
 	` --insecure`: "its nodes have no maintenance mode",
 }
@@ -203,7 +203,12 @@ func TestCommandsRun(t *testing.T) {
 		i := slices.IndexFunc(labNames, func(entry [2]string) bool { return regexp.MustCompile(entry[0]).MatchString(line) })
 		filled := fill.Replace(name.ReplaceAllString(line, labNames[i][1]+"$1"))
 		// The first program of a pipeline must succeed. A later grep may find nothing, or hang up on it.
-		cmd := exec.CommandContext(t.Context(), "bash", "-c", filled+`; status=${PIPESTATUS[0]}; exit $((status == 141 ? 0 : status))`)
+		script := filled + `; status=${PIPESTATUS[0]}; exit $((status == 141 ? 0 : status))`
+		if strings.HasPrefix(filled, "openssl s_client") {
+			// apid sends its certificate, and then refuses a client that has none.
+			script = filled
+		}
+		cmd := exec.CommandContext(t.Context(), "bash", "-c", script)
 		cmd.Dir = t.TempDir()
 		cmd.Env = []string{"PATH=" + bin + ":" + os.Getenv("PATH"), "HOME=" + bin, "KUBECONFIG=" + c.AdminKubeconfig, "TALOSCONFIG=" + c.Exporter.Talosconfig}
 		if out, err := cmd.CombinedOutput(); err != nil {

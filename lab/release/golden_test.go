@@ -92,6 +92,7 @@ var volatile = []struct {
 }{
 	// Which changes came just before a fault depends on how fast the lab started.
 	{regexp.MustCompile(`(?m)^  Changes .*\n( {12}.*\n)*|,\s+"related_changes": \[[^\]]*\]`), ""},
+	{regexp.MustCompile(`(--(kube|talos)config) \S+`), "$1 FILE"},
 	{regexp.MustCompile(`\b127\.\d+\.\d+\.`), "127.0.0."},
 	{regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| UTC)?`), "TIME"},
 	{regexp.MustCompile(`\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{13,}\b`), "ID"},
