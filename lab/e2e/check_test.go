@@ -95,8 +95,8 @@ func TestCheckExitCodes(t *testing.T) {
 	if got := problemsIn(text, textEntry); len(got) != 1 {
 		t.Errorf("one cause on three nodes is %d entries, want 1:\n%s", len(got), text)
 	}
-	if !strings.Contains(text, "The fixes act on the current contexts") {
-		t.Errorf("flags chose the cluster, and nothing warns that the fixes do not:\n%s", text)
+	if !strings.Contains(text, "\nkubectl --kubeconfig "+l.Exporter.Kubeconfig+" ") {
+		t.Errorf("a flag chose the cluster, and the fix does not carry it:\n%s", text)
 	}
 	check(t, l.Exporter, 0, "--fail-on=critical")
 	// A finding outranks blindness, and blindness a finding that does not count.

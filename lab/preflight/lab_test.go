@@ -110,12 +110,6 @@ func undo(t *testing.T, action func(context.Context) error) {
 	})
 }
 
-func (l lab) apply(t *testing.T, documents string) {
-	t.Helper()
-	must(t, l.Apply(t.Context(), documents))
-	undo(t, func(ctx context.Context) error { return l.Delete(ctx, documents) })
-}
-
 func (l lab) inject(t *testing.T, s scenario.Scenario) {
 	t.Helper()
 	must(t, s.Inject(t.Context(), l.Cluster))

@@ -6,7 +6,6 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos/apid"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/talos/read"
-	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
 // manyMembers is where listing discovery's members every interval gets costly.
@@ -55,9 +54,7 @@ func (s *Source) survey(r *apid.Route) {
 	}
 	survey.At = time.Now().Add(s.opts.SlowInterval)
 	dialled := s.pool.Identify(r.Link, id)
-	if n := s.inventory.Node(id.Name); n.View.Liveness != state.Up && n.Self == nil {
-		s.inventory.Learn(n, id)
-	}
+	s.inventory.Meet(id)
 	if len(id.Addresses) == 0 && dialled != "" {
 		s.inventory.Sight(id.Name, dialled)
 	}

@@ -105,10 +105,12 @@ func (inv *Inventory) assignAddresses() addressBook {
 			tried = slices.Insert(slices.Delete(tried, i, i+1), 0, n.Target)
 		}
 		tried = read.AtMost(tried, maxOwnCandidates)
-		if len(n.Candidates) == 0 && len(tried)+len(uncertain) > 0 {
+		candidates := read.AtMost(append(tried, uncertain...), maxCandidates)
+		isNew := func(address string) bool { return !slices.Contains(n.Candidates, address) }
+		if n.View.Liveness != state.Up && slices.ContainsFunc(candidates, isNew) {
 			n.Changes.Addressed = true
 		}
-		n.Candidates, n.Own = read.AtMost(append(tried, uncertain...), maxCandidates), len(tried)
+		n.Candidates, n.Own = candidates, len(tried)
 		n.describe(cmp.Or(slices.Concat(tried, unshared)...), own)
 	}
 	return book

@@ -58,6 +58,18 @@ func (inv *Inventory) Sight(name, address string) {
 	}
 }
 
+// Meet records what an endpoint says about itself, if its node has not been reached.
+func (inv *Inventory) Meet(id *read.Identity) {
+	n := inv.Node(id.Name)
+	if n.View.Liveness == state.Up || n.Self != nil {
+		return
+	}
+	if len(n.Candidates) > 0 && len(id.Addresses) > 0 && !host.Overlap(n.Candidates, id.Addresses) {
+		n.moved()
+	}
+	inv.Learn(n, id)
+}
+
 // Learn records what a node says about itself.
 func (inv *Inventory) Learn(n *Node, id *read.Identity) {
 	if !reflect.DeepEqual(n.Self, id) {

@@ -56,3 +56,16 @@ func TestANewMachineUnderAnOldNameStartsBlank(t *testing.T) {
 		t.Errorf("got %+v", n)
 	}
 }
+
+func TestSilenceElsewhereDoesNotOutlastAnAnswer(t *testing.T) {
+	inv, sources := New(), Sources{NodesFresh: true, Nodes: []KubeNode{{Name: "cp1", Addresses: []string{"127.0.0.1"}}}}
+	inv.Reconcile(sources)
+	n := inv.Node("cp1")
+	n.Changes = Changes{}
+	n.Edit(func(v *state.TalosNode) { v.Liveness = state.Down })
+	inv.Meet(&read.Identity{Nodename: read.Nodename{Name: "cp1"}, Addresses: []string{"127.0.0.2"}})
+	inv.Reconcile(sources)
+	if n.View.Liveness != state.Unchecked || !n.Changes.Addressed || !slices.Contains(n.Candidates, "127.0.0.2") {
+		t.Errorf("got %+v, with %+v", n.View, n)
+	}
+}

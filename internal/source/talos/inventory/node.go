@@ -56,7 +56,7 @@ type Changes struct {
 	Hinted bool
 	// Replaced means that another machine has its name.
 	Replaced bool
-	// Addressed means that it has its first address.
+	// Addressed means that it has not answered, and has an address that was not tried.
 	Addressed bool
 	// Role means that it has become a control plane, or a worker.
 	Role bool
@@ -85,12 +85,18 @@ func (n *Node) takeKubeNode(node KubeNode) {
 	switch moved := !slices.Equal(node.Addresses, n.kube.Addresses); {
 	case wasKnown && moved && len(node.Addresses) > 0 && !host.Overlap(node.Addresses, n.View.Addresses):
 		// No address in common: take it for a new machine under the old name.
-		n.Self, n.member, n.MemberID, n.Target, n.Changes.Replaced = nil, read.Member{}, 0, "", true
-		n.Edit(func(v *state.TalosNode) {
-			v.Liveness, v.Err, v.DownSince, v.PolledAt = state.Unchecked, state.ErrNotRead, time.Time{}, time.Time{}
-		})
+		n.Self, n.member, n.MemberID = nil, read.Member{}, 0
+		n.moved()
 	case wasKnown && (moved || node.State != n.kube.State), !n.inKubernetes && n.View.Liveness == state.Down:
 		n.Changes.Hinted = true
 	}
 	n.kube, n.inKubernetes, n.removed = node, true, false
+}
+
+// moved drops what came of looking for it elsewhere.
+func (n *Node) moved() {
+	n.Target, n.Changes.Replaced = "", true
+	n.Edit(func(v *state.TalosNode) {
+		v.Liveness, v.Err, v.DownSince, v.PolledAt = state.Unchecked, state.ErrNotRead, time.Time{}, time.Time{}
+	})
 }
