@@ -16,7 +16,7 @@ RACE ?=
 # The tests of lab/alerting that need only Prometheus 2's promtool, which is not built from source.
 RULE_TESTS := ^Test(Promtool|.*UseWhatIsExported|SchemaFindsFaults)$$
 # test-lab runs every package of the lab that no other target does.
-OWN_TARGET := release|alerting|faults|page|kubelet
+OWN_TARGET := release|faults|page|kubelet
 
 .NOTPARALLEL:
 .PHONY: build demo demo-alerts test test-unit test-rules test-release update-goldens test-e2e test-lab test-faults \

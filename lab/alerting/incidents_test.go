@@ -252,4 +252,6 @@ func (l *lab) restartPrometheus(t *testing.T, firing []incident) {
 	if took := time.Since(restarted); took > max(l.speed.Of(2*time.Minute), 15*time.Second) {
 		t.Errorf("the alerts fired again only after %s", took)
 	}
+	// Prometheus marks as stale only what it has scraped since it started.
+	l.awaitTrue(t, fmt.Sprintf(`up == 1 and timestamp(up) > %d`, restarted.Unix()+1))
 }

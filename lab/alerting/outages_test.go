@@ -21,13 +21,14 @@ func TestOutages(t *testing.T) {
 	l := startLab(t, Options{TargetNode: "scraper"})
 	l.play(t, nil, [][]incident{
 		{{noAPIServer, "TalosAPIServerNoneReady", "pager", []string{"Addresses: 127."}, 3 * time.Minute}},
+		{{noCNI, "TalosSandboxesFailingOnMostNodes", "pager", []string{"Nodes: w1 w2.", "Root cause: cni_agent_down"}, 3 * time.Minute}},
+		// These come last, since the exporter remembers for minutes what has flapped.
 		{
 			{l.flapping(t, scenario.AgentDown, 45*time.Second, 70*time.Second), "TalosCNIAgentDown", "tickets", []string{"flannel agent on w1"}, 10 * time.Minute},
 			{l.flapping(t, scenario.SchedulerCrashLoop, 45*time.Second, 70*time.Second), "TalosStaticPodNotRunning", "tickets", []string{"kube-scheduler"}, 10 * time.Minute},
 			{l.flapping(t, scenario.NodeNotReady, 20*time.Second, 2*time.Minute), "TalosNodeNotReady", "tickets", []string{"w2"}, 10 * time.Minute},
 			{noCoreDNS, "TalosCoreDNSDown", "pager", []string{"k8s-app=kube-dns"}, 3 * time.Minute},
 		},
-		{{noCNI, "TalosSandboxesFailingOnMostNodes", "pager", []string{"Nodes: w1 w2.", "Root cause: cni_agent_down"}, 3 * time.Minute}},
 	})
 
 	t.Run("a renamed cluster is not absent", func(t *testing.T) {

@@ -94,7 +94,7 @@ func TestHostileText(t *testing.T) {
 	for name, text := range outputs {
 		staysText(t, name, text)
 	}
-	if page := outputs[pageOutput]; strings.Contains(page, "<script>") || strings.Contains(page, "<img") || !strings.Contains(page, "&lt;script&gt;") {
+	if page := outputs[pageOutput]; strings.Count(page, "<script") != 1 || strings.Contains(page, "<img") || !strings.Contains(page, "&lt;script&gt;") {
 		t.Error("the page should show the markup as text")
 	}
 	problems, err := promlint.New(strings.NewReader(outputs[metricsOutput])).Lint()
@@ -104,7 +104,8 @@ func TestHostileText(t *testing.T) {
 	s.lacks("forged_series")
 	grown, swollen := len(s.scrape())-series, (s.peakMemory()-memory)>>20
 	t.Logf("%d more series, and a peak %d MiB higher", grown, swollen)
-	if grown > 200 || swollen > 48 {
+	// Each of 64 failing controllers has its gauge, its finding and two series for its alert.
+	if grown > 350 || swollen > 48 {
 		t.Error("that is not bounded")
 	}
 
