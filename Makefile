@@ -51,8 +51,7 @@ test-e2e: test-lab test-faults test-page ## Run all other tests that need no roo
 
 test-lab: build lab-programs ## Test every scenario, the sources, the chart, and alerts through Alertmanager
 	$(TOOLS) kubectl talosctl helm actionlint prometheus promtool prometheus2 promtool2 alertmanager
-	$(LAB_TEST) -p 2 $$(go -C lab list ./... | grep -Ev '/lab/($(OWN_TARGET))$$')
-	$(LAB_TEST) ./alerting -skip '$(RULE_TESTS)'
+	$(LAB_TEST) -p 2 -skip '$(RULE_TESTS)' $$(go -C lab list ./... | grep -Ev '/lab/($(OWN_TARGET))$$')
 
 test-faults: build lab-programs ## Break the exporter's sources, then run a minute of the soak
 	$(LAB_TEST) ./faults
