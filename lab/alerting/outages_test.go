@@ -22,9 +22,8 @@ func TestOutages(t *testing.T) {
 	l.play(t, nil, [][]incident{
 		{{noAPIServer, "TalosAPIServerNoneReady", "pager", []string{"Addresses: 127."}, 3 * time.Minute}},
 		{{noCNI, "TalosSandboxesFailingOnMostNodes", "pager", []string{"Nodes: w1 w2.", "Root cause: cni_agent_down"}, 3 * time.Minute}},
-		// These come last, since the exporter remembers for minutes what has flapped.
 		{
-			{l.flapping(t, scenario.AgentDown, 45*time.Second, 70*time.Second), "TalosCNIAgentDown", "tickets", []string{"flannel agent on w1"}, 10 * time.Minute},
+			{l.afterRestart(l.flapping(t, scenario.AgentDown, 45*time.Second, 70*time.Second)), "TalosCNIAgentDown", "tickets", []string{"flannel agent on w1"}, 10 * time.Minute},
 			{l.flapping(t, scenario.SchedulerCrashLoop, 45*time.Second, 70*time.Second), "TalosStaticPodNotRunning", "tickets", []string{"kube-scheduler"}, 10 * time.Minute},
 			{l.flapping(t, scenario.NodeNotReady, 20*time.Second, 2*time.Minute), "TalosNodeNotReady", "tickets", []string{"w2"}, 10 * time.Minute},
 			{noCoreDNS, "TalosCoreDNSDown", "pager", []string{"k8s-app=kube-dns"}, 3 * time.Minute},
@@ -46,6 +45,24 @@ func TestOutages(t *testing.T) {
 		}
 		l.await(t, []incident{{alert: "TalosHealthExporterCrashLooping"}}, "firing")
 	})
+}
+
+// afterRestart has the exporter forget the earlier rounds, which it would count as the same fault coming back.
+func (l *lab) afterRestart(s scenario.Scenario) scenario.Scenario {
+	inject := s.Inject
+	s.Inject = func(ctx context.Context, c *cluster.Cluster) (err error) {
+		if err = l.exporter.Close(); err != nil {
+			return err
+		}
+		if l.exporter, err = exporter.Start(ctx, l.exporter.Options); err != nil {
+			return err
+		}
+		if _, err = l.exporter.Wait(ctx, exporter.Want{}); err != nil {
+			return err
+		}
+		return inject(ctx, c)
+	}
+	return s
 }
 
 // flapping has the fault last that long in each period, until it is fixed.
