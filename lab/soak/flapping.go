@@ -11,8 +11,9 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/lab/scenario"
 )
 
-// flapBound outlasts the minute after an outage, in which a brief fault is put down to that.
-const flapBound = 100 * time.Second
+// flapBound outlasts the two minutes for which a node that was down stays muted,
+// and the minute after a mute, in which a brief fault is put down to its reason.
+const flapBound = 4 * time.Minute
 
 func flappingFaults(e *exporter.Exporter) []*fault {
 	return []*fault{flapping(e, scenario.AgentDown, "TalosCNIAgentDown"), flapping(e, scenario.NodeNotReady, "TalosNodeNotReady")}

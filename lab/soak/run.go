@@ -79,7 +79,7 @@ func (r *run) play(ctx context.Context, duration time.Duration) error {
 
 func (r *run) take(ctx context.Context, s step) error {
 	sleep(ctx, s.pause)
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, flapBound+time.Minute)
 	defer cancel()
 	verb, act := "inject", s.fault.Inject
 	if s.inject {
