@@ -34,9 +34,10 @@ var certificateCheck = &check.Check{
 var apiServerCertExpiry = metric.Gauge("apiserver_certificate_expiry_timestamp_seconds", "When the serving certificate at that address expires.", apiServerLabels...)
 
 var CertificateExpiring = &check.Problem{
-	ID:     "certificate_expiring",
-	Title:  "An API server's certificate is about to expire",
-	Impact: "Once it does, every client refuses that server.",
+	ID:       "certificate_expiring",
+	Predicts: true,
+	Title:    "An API server's certificate is about to expire",
+	Impact:   "Once it does, every client refuses that server.",
 	Steps: []finding.Step{
 		{Say: "Talos renews this certificate by itself, so look for the controller that fails to.", Run: "talosctl -n {address} logs controller-runtime | grep ERROR | tail"},
 		{Say: "See what is due on {node}. Then run kubeadm certs renew all there, and restart its control-plane pods.", Run: "ssh {address} sudo kubeadm certs check-expiration"},

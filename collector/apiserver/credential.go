@@ -44,9 +44,10 @@ var (
 )
 
 var CredentialExpiring = &check.Problem{
-	ID:     "credential_expiring",
-	Title:  "The exporter's credential is about to expire",
-	Impact: "Once it does, the exporter is blind to that API.",
+	ID:       "credential_expiring",
+	Predicts: true,
+	Title:    "The exporter's credential is about to expire",
+	Impact:   "Once it does, the exporter is blind to that API.",
 	Steps: []finding.Step{
 		{Say: "A talosconfig from a Talos ServiceAccount renews itself while etcd and Kubernetes work. Renew any other with an admin credential.", Run: "talosctl -n {address} config new reader.talosconfig --roles os:reader --crt-ttl 8760h"},
 		{Say: "Put the new credential where the exporter reads the old one. A talosconfig is reloaded without a restart."},

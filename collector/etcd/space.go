@@ -47,10 +47,11 @@ const (
 )
 
 var EtcdSpaceLow = &check.Problem{
-	ID:     "etcd_space_low",
-	Title:  "etcd is close to its quota",
-	Impact: "At the quota, etcd refuses every write in the cluster.",
-	Steps:  []finding.Step{readEtcdStatus},
+	ID:       "etcd_space_low",
+	Predicts: true,
+	Title:    "etcd is close to its quota",
+	Impact:   "At the quota, etcd refuses every write in the cluster.",
+	Steps:    []finding.Step{readEtcdStatus},
 	Causes: []finding.CauseEntry{
 		{Cause: fragmented, Meaning: "Much of the file is free pages, which only a defragmentation gives back.", Steps: []finding.Step{defragment}},
 		{Cause: dataGrowth, Meaning: "The data itself nearly fills the quota, so defragmenting gains little.", Steps: []finding.Step{countStoredObjects, raiseQuota}},

@@ -39,11 +39,12 @@ var riskCheck = &check.Check{
 var mirrorPodAtRisk = metric.Gauge("mirror_pod_at_risk", "Whether admission would, or might, refuse a new mirror pod for a static pod that should run.", staticPodLabels...)
 
 var MirrorPodAtRisk = &check.Problem{
-	ID:     "mirror_pod_at_risk",
-	Title:  "A mirror pod would be refused if it were created again",
-	Impact: "Nothing is wrong yet. At the next upgrade or change of that pod, it vanishes from Kubernetes and the upgrade stalls.",
-	Steps:  []finding.Step{{Say: "Change or remove the culprit before the next upgrade."}},
-	Family: cause.MirrorMessage,
+	ID:       "mirror_pod_at_risk",
+	Predicts: true,
+	Title:    "A mirror pod would be refused if it were created again",
+	Impact:   "Nothing is wrong yet. At the next upgrade or change of that pod, it vanishes from Kubernetes and the upgrade stalls.",
+	Steps:    []finding.Step{{Say: "Change or remove the culprit before the next upgrade."}},
+	Family:   cause.MirrorMessage,
 }
 
 // judgeRisk warns only of a mirror that is still there.

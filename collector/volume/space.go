@@ -41,9 +41,10 @@ const (
 )
 
 var VolumeFull = &check.Problem{
-	ID:     "volume_full",
-	Title:  "A volume of a node is nearly full",
-	Impact: "On EPHEMERAL, the kubelet evicts pods, images cannot be pulled, and etcd stops when it cannot write.",
+	ID:       "volume_full",
+	Predicts: true,
+	Title:    "A volume of a node is nearly full",
+	Impact:   "On EPHEMERAL, the kubelet evicts pods, images cannot be pulled, and etcd stops when it cannot write.",
 	Steps: []finding.Step{
 		{Say: "See what takes the room on {node}.", Run: "talosctl -n {address} usage --humanize --depth 2 {name}"},
 		{Say: "Remove or limit it, or grow the disk and reboot."},

@@ -26,6 +26,8 @@ type Problem struct {
 	Family cause.Family
 	// Only, if set, are the causes of Family that the problem can have.
 	Only []finding.Cause
+	// Predicts is set if nothing is broken yet.
+	Predicts bool
 	// Explains says which other findings are its consequences.
 	Explains []Link
 }

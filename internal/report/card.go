@@ -9,9 +9,6 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
-// predictions are the problems with which nothing is broken yet.
-var predictions = []finding.Problem{"mirror_pod_at_risk", "certificate_expiring", "credential_expiring", "etcd_space_low", "volume_full"}
-
 // byUrgency orders present faults before predictions, each worst first, and then notices. Nil comes last.
 func byUrgency(a, b *entry) int {
 	rank := func(e *entry) int {
@@ -33,7 +30,7 @@ func byUrgency(a, b *entry) int {
 
 // Predicted reports that the entry only warns of a fault to come.
 func (e *entry) Predicted() bool {
-	return len(e.effects) == 0 && slices.Contains(predictions, e.Problem)
+	return len(e.effects) == 0 && collector.Catalogue.Find(e.Problem).Predicts
 }
 
 // ID is that of the first finding.

@@ -101,11 +101,6 @@ func TestAPredictionNeverHidesAPresentFault(t *testing.T) {
 	if at := strings.Index(page, ": present."); at < 0 || at > strings.Index(page, ": predicted") || !strings.Contains(page, `data-problem="rbac_object_missing"`) {
 		t.Error("the present fault does not come first, or has no card")
 	}
-	for _, id := range predictions {
-		if collector.Catalogue.Find(id).Impact == "" {
-			t.Errorf("%s is not a problem", id)
-		}
-	}
 }
 
 func TestGridShowsTheWorstFindingAndWhatWasNotChecked(t *testing.T) {
