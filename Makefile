@@ -10,16 +10,13 @@ TOOLS    := go -C lab run ./cmd/tools
 LAB      := LAB_EXPORTER=$(CURDIR)/$(BINARY) go -C lab
 LAB_TEST := $(LAB) test -count=1 -timeout 60m
 
-# RACE=-race runs the unit tests under the race detector, which needs a C compiler.
-RACE ?=
-
 # The tests of lab/alerting that need only Prometheus 2's promtool, which is not built from source.
 RULE_TESTS := ^Test(Promtool|.*UseWhatIsExported|SchemaFindsFaults)$$
 # test-lab runs every package of the lab that no other target does.
 OWN_TARGET := release|faults|page|kubelet
 
 .NOTPARALLEL:
-.PHONY: build demo demo-alerts test test-unit test-rules test-release update-goldens test-e2e test-lab test-faults \
+.PHONY: build demo demo-alerts test test-unit test-race test-rules test-release update-goldens test-e2e test-lab test-faults \
 	test-page test-kubelet test-k8s-1.29 test-admission test-evictions test-waits fuzz soak bench lint generate dist lab-programs clean help
 
 build: ## Build bin/talos-health-exporter; needs only Go
@@ -34,7 +31,10 @@ demo-alerts: ## The same with Prometheus and Alertmanager, printing the notifica
 test: test-unit test-rules test-release ## Run the unit and rule tests, and the core incidents on the lab
 
 test-unit: ## Run the unit tests; needs only Go
-	go test $(RACE) ./...
+	go test ./...
+
+test-race: ## Run the packages that have goroutines under the race detector; needs a C compiler
+	go test -race ./cmd/... ./internal/monitor ./internal/notify ./internal/server ./internal/source/kube/... ./internal/source/talos/...
 
 test-rules: ## Test the alert rules with promtool
 	$(TOOLS) promtool2
@@ -47,7 +47,7 @@ test-release: build lab-programs ## Hold the core incidents to the goldens, and 
 update-goldens: build lab-programs ## Rewrite lab/release/testdata/golden from the exporter's output
 	$(LAB_TEST) ./release -run TestCoreIncidents -update
 
-test-e2e: test-lab test-faults test-page ## Run all other tests that need no root; builds Prometheus 3 and Alertmanager
+test-e2e: test-faults test-page test-lab ## Run all other tests that need no root; builds Prometheus 3 and Alertmanager
 
 test-lab: build lab-programs ## Test every scenario, the sources, the chart, and alerts through Alertmanager
 	$(TOOLS) kubectl talosctl helm actionlint prometheus promtool prometheus2 promtool2 alertmanager

@@ -36,7 +36,7 @@ jobs:
       - if: matrix.name == 'lint'
         run: make lint
       - if: matrix.name == 'test'
-        run: make test RACE=-race
+        run: make test test-race
       - if: matrix.name == 'e2e'
         run: make test-e2e
       - if: matrix.name == 'kubelet'
