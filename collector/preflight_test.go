@@ -102,6 +102,12 @@ func TestPreflight(t *testing.T) {
 		{"a strict budget", w2, func(w *world) { w.runPod("a", "w2"); w.protect("db", 1, 1, 1) }, "critical drain_blocked budget_too_strict" + db},
 		{"a budget of another node", cp1, func(w *world) { w.runPod("a", "w2"); w.protect("db", 1, 1, 1) }, ""},
 		{"a budget with no drain", step{Kubernetes: "1.35"}, func(w *world) { w.runPod("a", "w2"); w.protect("db", 1, 1, 1) }, ""},
+		{"a budget on a node with no Talos to upgrade", step{Talos: "1.13.9"}, func(w *world) {
+			w.node("w2").TalosVersion, w.talos.Nodes = "", slices.DeleteFunc(w.talos.Nodes, func(n *state.TalosNode) bool { return n.Name == "w2" })
+			w.runPod("a", "w2")
+			w.protect("db", 1, 1, 1)
+		}, ""},
+		{"a budget on a virtual node", step{}, func(w *world) { w.node("w2").Virtual = true; w.runPod("a", "w2"); w.protect("db", 1, 1, 1) }, ""},
 		{"a budget of a DaemonSet", w2, func(w *world) { w.runPod("a", "w2").Controller = "DaemonSet"; w.protect("db", 1, 1, 1) }, ""},
 		{"a spent budget", w2, func(w *world) { w.runPod("a", "w2"); w.protect("db", 3, 2, 2) }, "critical drain_blocked pods_unhealthy" + db},
 		{"the pod that spent it", w2, func(w *world) { w.runPod("a", "w2").Ready = false; w.protect("db", 3, 2, 2) }, ""},
@@ -138,6 +144,15 @@ func TestPreflight(t *testing.T) {
 			w.kube.MirrorPods.Data[len(w.kube.MirrorPods.Data)-1].Health.Ready = false
 		},
 			"critical etcd_quorum_at_risk members_down cp1 etcd"},
+		{"kubeadm with one mirror of etcd missing", cp1, func(w *world) {
+			kubeadmEtcd(w)
+			w.kube.MirrorPods.Data = w.kube.MirrorPods.Data[:len(w.kube.MirrorPods.Data)-1]
+		}, "unchecked"},
+		{"and the step is on that node, with another down", step{Node: "cp3"}, func(w *world) {
+			kubeadmEtcd(w)
+			w.kube.MirrorPods.Data = w.kube.MirrorPods.Data[:len(w.kube.MirrorPods.Data)-1]
+			w.node("cp2").Ready = corev1.ConditionUnknown
+		}, "critical etcd_quorum_at_risk members_down cp3 etcd"},
 		{"kubeadm with etcd elsewhere", cp1, func(w *world) { w.keepControlPlanes(2); w.becomeKubeadm() }, ""},
 
 		{"a skipped minor", step{Node: "cp1", Kubernetes: "1.36"}, kubeadmEtcd, "critical version_unsupported minor_skipped kube-apiserver"},
@@ -157,6 +172,7 @@ func TestPreflight(t *testing.T) {
 		{"a pair that the step leaves alone", w2, func(w *world) { w.runVersions("v1.10.7", 34) }, "info version_unsupported talos_kubernetes_pair w2 talos"},
 		{"a Talos from the future", step{Node: "w2", Talos: "1.99.0"}, func(*world) {}, "unchecked"},
 		{"Talos on kubeadm", step{Node: "w2", Talos: "1.13.9"}, (*world).becomeKubeadm, "unchecked"},
+		{"and for every node", step{Talos: "1.13.9"}, (*world).becomeKubeadm, "unchecked"},
 
 		{"a removed API", step{Kubernetes: "1.35"}, deprecated, "critical removed_api_in_use still_requested example.k8s.io/v1beta1/things"},
 		{"one that goes later", step{Kubernetes: "1.34.9"}, deprecated, ""},
@@ -211,6 +227,8 @@ func TestWhatStopsAStep(t *testing.T) {
 		{"", finding.Labels{Problem: "certificate_expiring", Severity: finding.Warning, Node: "cp2"}, true},
 		{"cp1", finding.Labels{Problem: "etcd_learner", Severity: finding.Warning, Node: "cp2"}, true},
 		{"cp1", finding.Labels{Problem: "etcd_space_low", Severity: finding.Warning, Node: "cp2"}, true},
+		{"cp1", finding.Labels{Problem: "etcd_member_lagging", Severity: finding.Warning, Node: "cp2"}, true},
+		{"cp1", finding.Labels{Problem: "etcd_members_differ", Severity: finding.Warning}, true},
 		{"w1", finding.Labels{Problem: "rbac_object_missing", Severity: finding.Warning}, true},
 		{"w1", finding.Labels{Problem: "rbac_object_missing", Severity: finding.Info}, false},
 		{"w1", finding.Labels{Problem: "node_in_maintenance", Severity: finding.Warning, Cause: "cordoned", Node: "w2"}, true},

@@ -9,7 +9,6 @@ import (
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/health"
-	"github.com/taloshealthexporter/talos-health-exporter/collector/preflight"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/monitor"
@@ -50,7 +49,7 @@ func newMonitor(f *flags, logger *slog.Logger) (*monitor.Monitor, error) {
 		return nil, errors.New("every collector is turned off, so there is nothing to do")
 	}
 	if f.command == preflightCommand {
-		o.Checks = append(o.Checks, preflight.Checks...)
+		o.Checks = append(o.Checks, preflightChecks(f)...)
 	}
 	var err error
 	if o.Config, err = loadConfig(f); err != nil {

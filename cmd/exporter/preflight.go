@@ -4,7 +4,10 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/preflight"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/report"
@@ -12,9 +15,18 @@ import (
 
 var preflightCodes = map[report.Verdict]exitCode{report.Go: exitOK, report.NoGo: exitFindings, report.Undecided: exitUnknown}
 
+func preflightChecks(f *flags) []*check.Check {
+	off := slices.DeleteFunc(slices.Sorted(maps.Keys(f.collectors)), func(name string) bool { return *f.collectors[name] })
+	return append(slices.Clip(preflight.Checks), preflight.TurnedOff(off))
+}
+
 func preflightCluster(ctx context.Context, f *flags, logger *slog.Logger) (exitCode, error) {
 	failOn := finding.Severity(f.failOn)
 	last, err := lookUntil(ctx, f, logger, func(r *check.Report) (exitCode, string) {
+		if checkNodeName(r) != nil {
+			// No wait mends a wrong name, which is reported below.
+			return exitOK, ""
+		}
 		result := report.PreflightOf(r, failOn)
 		return preflightCodes[result.Verdict], result.Progress()
 	})

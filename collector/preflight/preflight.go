@@ -28,8 +28,15 @@ func notice(why finding.Cause, node, subject string) finding.Labels {
 	return finding.Labels{Severity: finding.Info, Cause: why, Node: node, Subject: subject}
 }
 
+// inStep leaves out, unless it is named, a node that has nothing to upgrade.
 func inStep(c *state.Cluster, n *state.Node) bool {
-	return c.Upgrade.Node == "" || c.Upgrade.Node == n.Name
+	switch step := c.Upgrade; {
+	case step.Node != "":
+		return step.Node == n.Name
+	case step.Talos != "" && step.Kubernetes == "":
+		return n.RunsTalos()
+	}
+	return n.Kube == nil || !n.Kube.Virtual
 }
 
 func nodesInStep(c *state.Cluster) []*state.Node {

@@ -121,11 +121,13 @@ func votersOf(c *state.Cluster, r *check.Result) (voters []voter) {
 	return voters
 }
 
-// votersByKubernetes takes each Talos control plane for a member, and each static pod of etcd.
+// votersByKubernetes takes each control plane for a member, if etcd runs on any.
+// One with no mirror pod to show for it votes all the same.
 func votersByKubernetes(c *state.Cluster, r *check.Result) (voters []voter) {
 	if !c.Fresh(state.Nodes, state.MirrorPods) {
 		return nil
 	}
+	stacked := false
 	for _, known := range c.Kube.Nodes.Data {
 		// Ignored nodes still vote.
 		n := c.AnyNode(known.Name)
@@ -139,8 +141,8 @@ func votersByKubernetes(c *state.Cluster, r *check.Result) (voters []voter) {
 		}
 		pods := c.StaticPodsOf(n)
 		i := slices.IndexFunc(pods, func(pod *state.NodePod) bool { return pod.Name == witness && pod.Mirror != nil })
+		stacked = stacked || i >= 0 || n.RunsTalos()
 		switch {
-		case i < 0 && !n.RunsTalos():
 		case !n.Ready():
 			voters = append(voters, voter{node: n, fault: n.Name + " is not Ready"})
 		case i >= 0 && !pods[i].Mirror.Health.Ready:
@@ -149,10 +151,10 @@ func votersByKubernetes(c *state.Cluster, r *check.Result) (voters []voter) {
 			voters = append(voters, voter{node: n, healthy: i >= 0})
 		}
 	}
-	if len(voters) == 0 {
+	if !stacked {
 		r.Skip("", "etcd's quorum: it does not run as a static pod")
-	} else {
-		r.Skip("", "etcd's own list of members, its learners and its leader: quorum is judged by the control-plane Nodes and their pods")
+		return nil
 	}
+	r.Skip("", "etcd's own list of members, its learners and its leader: quorum is judged by the control-plane Nodes and their pods")
 	return voters
 }

@@ -17,6 +17,7 @@ import (
 var setOffByControlPlane = check.Catalogue{
 	staticpod.MirrorPodAtRisk, staticpod.MirrorPodMissing, apiserver.CertificateExpiring,
 	etcd.EtcdLearner, etcd.EtcdAlarm, etcd.EtcdSpaceLow, etcd.EtcdMemberUnhealthy, etcd.EtcdMemberWithoutNode,
+	etcd.EtcdMemberLagging, etcd.EtcdMembersDiffer,
 }
 
 // Stops reports whether a finding of any check stands in the way of the step.
@@ -41,7 +42,7 @@ func Stops(c *state.Cluster, f *finding.Finding, failOn finding.Severity) bool {
 		return one == nil || one.ControlPlane() || f.Node == one.Name
 	}
 	// What has lost its permissions often finds out only when it restarts.
-	return among(rbac.Checks[0].Problems...)
+	return among(check.CatalogueOf(rbac.Checks)...)
 }
 
 // Order returns the nodes of the step as they are best taken: control planes first,

@@ -14,8 +14,12 @@ import (
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
-// bootLag is how long after a boot a source may first tell of it.
-const bootLag = 15 * time.Minute
+const (
+	// bootLag is how long after a boot a source may first tell of it.
+	bootLag = 15 * time.Minute
+	// renderLag is how long after a boot Talos may still be numbering the revisions of its static pods afresh.
+	renderLag = 5 * time.Minute
+)
 
 // nodeChanges notices what happens to nodes and their static pods.
 type nodeChanges struct {
@@ -35,7 +39,9 @@ type nodeFacts struct {
 	// rebootHeard is when one source, rebootWitness, told of a reboot that the other has yet to.
 	rebootHeard   time.Time
 	rebootWitness string
-	pods          map[podKey]revision
+	// rebooted is when either source last told of a reboot.
+	rebooted time.Time
+	pods     map[podKey]revision
 }
 
 type podKey struct {
@@ -88,7 +94,8 @@ func (t *nodeChanges) update(c *state.Cluster) (events []finding.Event) {
 			if c.Node(name) != nil {
 				continue
 			}
-			if t.known[name].member {
+			// One that is still there has only come to be ignored.
+			if t.known[name].member && c.AnyNode(name) == nil {
 				events = append(events, nodeEvent(finding.NodeLeft, c.Now, name, "left"))
 			}
 			delete(t.known, name)
@@ -149,7 +156,7 @@ func (f *nodeFacts) updateMachine(c *state.Cluster, n *state.Node) (events []fin
 }
 
 func (f *nodeFacts) isNewReboot(witness string, now time.Time) bool {
-	if f.rebootWitness != witness && now.Sub(f.rebootHeard) < bootLag {
+	if f.rebooted = now; f.rebootWitness != witness && now.Sub(f.rebootHeard) < bootLag {
 		f.rebootHeard = time.Time{}
 		return false
 	}
@@ -177,12 +184,12 @@ func (f *nodeFacts) updatePods(c *state.Cluster, n *state.Node) (events []findin
 		}
 		notes := spec.Annotations
 		current := revision{pod.MainContainer().Image, notes["kubernetes.io/config.hash"], notes["talos.dev/config-version"], notes["talos.dev/secrets-version"]}
-		if old, known := f.pods[key]; known && old != current {
-			happened := "got a new revision"
-			if old.image != current.image {
-				happened = went("image", tagOf(old.image), tagOf(current.image))
-			}
-			events = append(events, podEvent(pod, c.Now, happened))
+		switch old, known := f.pods[key]; {
+		case !known || old == current:
+		case tagOf(old.image) != tagOf(current.image):
+			events = append(events, podEvent(pod, c.Now, went("image", tagOf(old.image), tagOf(current.image))))
+		case !n.RunsTalos() || c.Now.Sub(f.rebooted) > renderLag:
+			events = append(events, podEvent(pod, c.Now, "got a new revision"))
 		}
 		if f.pods == nil {
 			f.pods = map[podKey]revision{}
@@ -225,8 +232,7 @@ func recordedNodeChanges(c *state.Cluster, wanted func(time.Time) bool) (events 
 		}
 		for _, pod := range c.StaticPodsOf(n) {
 			switch {
-			// Talos renders every static pod as it boots.
-			case pod.Wanted != nil && pod.Wanted.Updated.Sub(booted) > 2*time.Minute && wanted(pod.Wanted.Updated):
+			case pod.Wanted != nil && !booted.IsZero() && pod.Wanted.Updated.Sub(booted) > renderLag && wanted(pod.Wanted.Updated):
 				events = append(events, podEvent(pod, pod.Wanted.Updated, "got a new revision"))
 			case pod.Wanted == nil && pod.Mirror != nil && wanted(pod.Mirror.Pod.CreationTimestamp.Time):
 				events = append(events, podEvent(pod, pod.Mirror.Pod.CreationTimestamp.Time, "got a new mirror pod"))

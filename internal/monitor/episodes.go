@@ -47,11 +47,16 @@ type sight struct {
 	nodes []string
 	// unseen holds a problem with a node, or with none for the whole cluster.
 	unseen map[fault]bool
+	// found has every fault of the checks, also one left out because another finding says more.
+	found map[fault]bool
 }
 
 func sightOf(report *check.Report) sight {
-	s := sight{made: true, nodes: report.Nodes, unseen: map[fault]bool{}}
+	s := sight{made: true, nodes: report.Nodes, unseen: map[fault]bool{}, found: map[fault]bool{}}
 	for _, result := range report.Results {
+		for i := range result.Findings {
+			s.found[faultOf(&result.Findings[i])] = true
+		}
 		for _, entry := range result.Unchecked {
 			for _, problem := range result.Check.Problems {
 				if !entry.Skipped {
@@ -70,28 +75,24 @@ func (s sight) blindTo(f fault) bool {
 // ruledOut reports that the fault would have been seen, had it been there.
 func (s sight) ruledOut(f fault) bool {
 	_, known := slices.BinarySearch(s.nodes, f.node)
-	return !s.blindTo(f) && (known || f.node == "")
+	return !s.blindTo(f) && !s.found[f] && (known || f.node == "")
 }
 
 // update returns what has happened to the findings, and gives each the best start that is known.
 func (t *episodes) update(report *check.Report, settled bool) (events []finding.Event) {
 	now, open := report.State.Now, make(map[fault]*episode, len(report.Findings))
-	for i := range report.Findings {
-		f := &report.Findings[i]
+	for _, f := range t.followed(report) {
 		key := faultOf(f)
-		e, first := open[key], open[key] == nil
-		if first {
-			e = t.open[key]
-		}
+		e := t.open[key]
 		switch {
 		case e == nil:
-			e = &episode{Labels: f.Labels, id: f.ID, title: titleOf(report, f.Problem), since: f.Since, firstSeen: now}
+			e = &episode{Labels: f.Labels, id: f.ID, title: titleOf(report, f.Problem), firstSeen: now}
 			verb := "Already there"
 			if settled && !f.Undated && t.last.ruledOut(key) {
-				verb, e.since = "Began", cmp.Or(e.since, now)
+				verb, e.since = "Began", now
 			}
 			events = append(events, e.event(finding.Began, now, verb))
-		case first && (e.Cause != f.Cause || e.Culprit != f.Culprit || e.Severity != f.Severity):
+		case e.Cause != f.Cause || e.Culprit != f.Culprit || e.Severity != f.Severity:
 			was := cmp.Or(strings.TrimSpace(string(e.Cause)+" "+e.Culprit), string(finding.Unknown))
 			if e.Severity != f.Severity {
 				was = string(e.Severity) + ", " + was
@@ -104,12 +105,11 @@ func (t *episodes) update(report *check.Report, settled bool) (events []finding.
 	}
 
 	current := sightOf(report)
-	covered := coveredFaults(report, t.open, open)
 	var ended []finding.Event
 	for key, e := range t.open {
 		switch {
 		case open[key] != nil:
-		case covered[key]:
+		case current.found[key]:
 			e.lastSeen, open[key] = now, e
 		case !current.blindTo(key):
 			ended = append(ended, e.event(finding.Ended, now, "Ended"))
@@ -124,26 +124,34 @@ func (t *episodes) update(report *check.Report, settled bool) (events []finding.
 	return append(events, ended...)
 }
 
+// followed picks one finding for each fault: the one that its episode is about, or else
+// the first. Another, with its own cause or culprit, keeps its own start.
+func (t *episodes) followed(report *check.Report) (findings []*finding.Finding) {
+	places := make(map[fault]int, len(report.Findings))
+	for i := range report.Findings {
+		f := &report.Findings[i]
+		key := faultOf(f)
+		if place, taken := places[key]; !taken {
+			places[key], findings = len(findings), append(findings, f)
+		} else if e := t.open[key]; e != nil && e.Labels == f.Labels {
+			findings[place] = f
+		}
+	}
+	return findings
+}
+
+// startedBy is the start of a finding of the last report, or else when it was first seen.
+func (t *episodes) startedBy(f *finding.Finding) time.Time {
+	return cmp.Or(f.Since, t.open[faultOf(f)].firstSeen)
+}
+
 // date keeps the earliest evidence. Evidence from after the fault was first seen,
-// such as the latest of many restarts, is not of its start.
+// such as the latest of many restarts or a clock that is ahead, is not of its start.
 func (e *episode) date(f *finding.Finding) {
 	if !f.Since.IsZero() && f.Since.Before(e.firstSeen.Add(clockSlack)) && (e.since.IsZero() || f.Since.Before(e.since)) {
 		e.since = f.Since
 	}
 	f.Since = e.since
-}
-
-// coveredFaults are those that have left the report only because another finding says more.
-func coveredFaults(report *check.Report, before, now map[fault]*episode) map[fault]bool {
-	covered := map[fault]bool{}
-	for _, result := range report.Results {
-		for i := range result.Findings {
-			if key := faultOf(&result.Findings[i]); before[key] != nil && now[key] == nil {
-				covered[key] = true
-			}
-		}
-	}
-	return covered
 }
 
 func titleOf(report *check.Report, id finding.Problem) string {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
 )
@@ -25,6 +26,8 @@ type history struct {
 	// settled is set once the sources have had their first look.
 	settled bool
 	serial  uint64
+	// config is the one that the last report was judged by.
+	config *config.Config
 
 	episodes episodes
 	nodes    nodeChanges
@@ -38,9 +41,13 @@ func (h *history) update(report *check.Report) {
 	if h.Since.IsZero() {
 		h.Since, h.Limit = toSecond(c.Now), MaxEvents
 	}
+	if c.Config != h.config {
+		// What another configuration brings into sight has not just happened.
+		h.config, h.episodes.last, h.nodes.listed = c.Config, sight{}, false
+	}
 	h.add(slices.Concat(h.nodes.update(c), h.etcd.update(c), h.objects.update(c), h.episodes.update(report, h.settled)))
 	report.History = h.History
-	addLeads(report)
+	addLeads(report, h.episodes.startedBy)
 }
 
 func toSecond(at time.Time) time.Time { return at.UTC().Truncate(time.Second) }

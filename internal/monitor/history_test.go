@@ -29,15 +29,18 @@ var (
 // A watcher shows a history a cluster of cp1, cp2 and w1, a minute at a time.
 type watcher struct {
 	history
-	now   time.Time
-	kube  *state.Kubernetes
-	talos *state.Talos
+	now      time.Time
+	kube     *state.Kubernetes
+	talos    *state.Talos
+	settings *config.Config
+	// covered are found, and left out of the report.
+	covered []finding.Finding
 	// blind is what the check of mirror pods cannot see.
 	blind []finding.Unchecked
 }
 
 func newWatcher() *watcher {
-	w := &watcher{now: start, kube: &state.Kubernetes{}, talos: &state.Talos{}}
+	w := &watcher{now: start, kube: &state.Kubernetes{}, talos: &state.Talos{}, settings: config.Default()}
 	w.talos.SetErr(nil)
 	for _, input := range state.KubeInputs {
 		w.kube.Freshness(input).SetErr(nil)
@@ -62,6 +65,15 @@ func (w *watcher) setImage(tag string) {
 	w.talos.Nodes[0].StaticPods.Data = []state.StaticPod{{Namespace: "kube-system", Name: "kube-apiserver", Pod: pod}}
 }
 
+func (w *watcher) setRevision(number string) {
+	w.talos.Nodes[0].StaticPods.Data[0].Pod.Annotations = map[string]string{"talos.dev/config-version": number}
+}
+
+func (w *watcher) reload(ignored ...string) {
+	w.settings = config.Default()
+	w.settings.Ignore.Nodes = ignored
+}
+
 func (w *watcher) addLimitRange(namespace string, at time.Time) {
 	w.kube.Policies.Data.LimitRanges = append(w.kube.Policies.Data.LimitRanges, &corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{
 		Namespace: namespace, Name: "defaults", CreationTimestamp: metav1.NewTime(at),
@@ -70,10 +82,10 @@ func (w *watcher) addLimitRange(namespace string, at time.Time) {
 }
 
 func (w *watcher) look(findings ...finding.Finding) *check.Report {
-	report := check.Run(state.Join(w.now, w.kube, w.talos, config.Default()), nil)
+	report := check.Run(state.Join(w.now, w.kube, w.talos, w.settings), nil)
 	report.Findings = findings
 	for _, c := range only("mirror_pod") {
-		report.Results = append(report.Results, &check.Result{Check: c, Unchecked: w.blind})
+		report.Results = append(report.Results, &check.Result{Check: c, Unchecked: w.blind, Findings: w.covered})
 	}
 	w.update(report)
 	w.settled, w.now = true, w.now.Add(time.Minute)
@@ -122,6 +134,12 @@ func TestChanges(t *testing.T) {
 			func(w *watcher) { w.talos.Nodes[0].StaticPods.Data = nil },
 			func(w *watcher) { w.setImage("v1.35.0") },
 		}, []string{"kube-apiserver on cp1 went from image 1.34.3 to 1.35.0"}},
+		"a revision": {steps{func(w *watcher) { w.setRevision("2") }}, []string{"kube-apiserver on cp1 got a new revision"}},
+		"revisions that a boot numbers afresh": {steps{
+			func(w *watcher) { w.talos.Nodes[0].Machine.Data.Booted = w.now },
+			func(w *watcher) { w.setRevision("1") },
+		}, []string{"cp1 rebooted"}},
+		"a node that is ignored for a while": {steps{func(w *watcher) { w.reload("w1") }, func(w *watcher) { w.reload() }}, nil},
 		"nodes": {steps{
 			func(w *watcher) { w.kube.Nodes.Data = append(w.kube.Nodes.Data, &state.KubeNode{Name: "w2"}) },
 			func(w *watcher) { w.kube.Nodes.Data[3].Cordoned = true },
@@ -218,6 +236,9 @@ func TestOnlyAStartThatWasSeenIsDated(t *testing.T) {
 		"on a node that was not known":  {func(w *watcher, f *finding.Finding) { w.look(); f.Node = "cp9" }, false},
 		"from a counter that was going": {func(w *watcher, f *finding.Finding) { w.look(); f.Undated = true }, false},
 		"by its latest restart":         {func(w *watcher, f *finding.Finding) { w.look(*f); f.Since = w.now }, false},
+		"by a clock that is ahead":      {func(w *watcher, f *finding.Finding) { f.Since = w.now.Add(time.Hour) }, false},
+		"under a new configuration":     {func(w *watcher, _ *finding.Finding) { w.look(); w.reload() }, false},
+		"from behind another finding":   {func(w *watcher, f *finding.Finding) { w.covered = []finding.Finding{*f}; w.look() }, false},
 		"by the cluster's evidence":     {func(_ *watcher, f *finding.Finding) { f.Since = longAgo }, true},
 		"while another node is away":    {func(w *watcher, _ *finding.Finding) { w.blind = []finding.Unchecked{{Node: "cp2"}}; w.look() }, true},
 	} {
@@ -227,6 +248,65 @@ func TestOnlyAStartThatWasSeenIsDated(t *testing.T) {
 		if since := w.look(f).Findings[0].Since; since.IsZero() == test.dated {
 			t.Errorf("%s: since %v", name, since)
 		}
+	}
+}
+
+func TestTwoCausesKeepTheirOwnStarts(t *testing.T) {
+	w, old, recent := newWatcher(), missingMirror("cp1", "resource_quota"), missingMirror("cp1", "limit_range")
+	old.Since, recent.Since = longAgo, start.Add(time.Minute)
+	w.look(old)
+	got := w.look(recent, old).Findings
+	if !got[0].Since.Equal(recent.Since) || !got[1].Since.Equal(longAgo) || w.kinds() != "began1" {
+		t.Errorf("since %v and %v, after %s", got[0].Since, got[1].Since, w.kinds())
+	}
+}
+
+func TestWhichChangesAreLeads(t *testing.T) {
+	type labels = finding.Labels
+	var (
+		revise     = func(w *watcher) { w.setRevision("2") }
+		cordon     = func(w *watcher) { w.kube.Nodes.Data[0].Cordoned = true }
+		limit      = func(w *watcher) { w.addLimitRange("kube-system", w.now) }
+		deleteRole = func(w *watcher) { w.kube.RBAC.Data = nil }
+	)
+	for _, test := range []struct {
+		change func(*watcher)
+		labels
+		evidence string
+		lead     bool
+	}{
+		{revise, labels{Problem: "static_pod_not_running", Node: "cp1", Subject: "kube-apiserver"}, "", true},
+		{revise, labels{Problem: "static_pod_not_running", Node: "cp1", Subject: "kube-scheduler"}, "", false},
+		{revise, labels{Problem: "static_pod_not_running", Node: "cp2", Subject: "kube-apiserver"}, "", false},
+		{revise, labels{Problem: "apiserver_down", Node: "cp1", Subject: "192.0.2.1:6443"}, "", true},
+		{revise, labels{Problem: "cluster_endpoint_down"}, "", true},
+		{revise, labels{Problem: "link_down", Node: "cp1", Subject: "eth0"}, "", false},
+		{revise, labels{Problem: "rbac_object_missing", Subject: "ClusterRole/flannel"}, "", false},
+		{cordon, labels{Problem: "node_not_ready", Node: "cp1"}, "", true},
+		{cordon, labels{Problem: "node_in_maintenance", Node: "cp1"}, "", false},
+		{limit, labels{Problem: "mirror_pod_missing", Node: "cp1"}, "", true},
+		{limit, labels{Problem: "mirror_pod_missing", Node: "cp1", Culprit: "LimitRange/kube-system/defaults"}, "", true},
+		{limit, labels{Problem: "mirror_pod_missing", Node: "cp1", Culprit: "ResourceQuota/kube-system/pods"}, "", false},
+		{deleteRole, labels{Problem: "cni_agent_down", Node: "w1"}, `nodes is forbidden: User "agent" cannot list resource "nodes"`, true},
+		{deleteRole, labels{Problem: "mirror_pod_missing", Node: "cp1"}, `pods "web-cp1" is forbidden: exceeded quota: pods`, false},
+	} {
+		w := newWatcher()
+		w.look()
+		test.change(w)
+		w.look()
+		if leads := w.look(finding.Finding{Labels: test.labels, Evidence: []string{test.evidence}}).Findings[0].Leads; (len(leads) > 0) != test.lead {
+			t.Errorf("%+v has the leads %q", test.labels, summaries(leads))
+		}
+	}
+}
+
+func TestAChangeAfterAFindingWasSeenIsNoLead(t *testing.T) {
+	w, undated := newWatcher(), missingMirror("cp1", "limit_range")
+	undated.Culprit = "LimitRange/kube-system/defaults"
+	w.look(undated)
+	w.addLimitRange("kube-system", w.now)
+	if leads := w.look(undated).Findings[0].Leads; len(leads) > 0 {
+		t.Error(summaries(leads))
 	}
 }
 

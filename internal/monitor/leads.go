@@ -21,14 +21,14 @@ const (
 
 // addLeads gives each finding the related changes from just before it began. For
 // the time before the history, it goes by the cluster's own timestamps.
-func addLeads(report *check.Report) {
+func addLeads(report *check.Report, startedBy func(*finding.Finding) time.Time) {
 	if len(report.Findings) == 0 {
 		return
 	}
 	c, earliest := report.State, report.State.Now
-	for _, f := range report.Findings {
-		if !f.Since.IsZero() && f.Since.Before(earliest) {
-			earliest = f.Since
+	for i := range report.Findings {
+		if start := startedBy(&report.Findings[i]); start.Before(earliest) {
+			earliest = start
 		}
 	}
 	wanted := func(at time.Time) bool {
@@ -49,12 +49,11 @@ func addLeads(report *check.Report) {
 	}
 	for i := range report.Findings {
 		f := &report.Findings[i]
-		f.Leads = leadsOf(c, f, shared, byWorker[f.Node])
+		f.Leads = leadsOf(c, f, startedBy(f), shared, byWorker[f.Node])
 	}
 }
 
-func leadsOf(c *state.Cluster, f *finding.Finding, lists ...[]finding.Event) (leads []finding.Event) {
-	start := cmp.Or(f.Since, c.Now)
+func leadsOf(c *state.Cluster, f *finding.Finding, start time.Time, lists ...[]finding.Event) (leads []finding.Event) {
 	names := func(change *finding.Event) bool {
 		return change.Node == "" && (change.Subject == f.Subject || change.Subject == f.Culprit)
 	}
@@ -100,15 +99,27 @@ func bearsOn(c *state.Cluster, change *finding.Event, f *finding.Finding) bool {
 	}
 	switch change.Kind {
 	case finding.AdmissionChanged:
-		return about("mirror_pod_") || about("cni_agent_", "addon_") && f.Cause == "pod_absent"
+		// Once the culprit is known, no other object is a suspect.
+		return f.Culprit == "" && (about("mirror_pod_") || about("cni_agent_", "addon_") && f.Cause == "pod_absent")
 	case finding.RBACChanged:
-		name := change.Subject[strings.LastIndexAny(change.Subject, "/:")+1:]
-		return name != "" && (name == f.Plugin || name == f.Subject[strings.LastIndexAny(f.Subject, "/:")+1:]) || f.Says("forbidden")
+		// Admission says "forbidden" too, but of no user.
+		name := lastName(change.Subject)
+		return name != "" && (name == f.Plugin || name == lastName(f.Subject)) || f.Says("forbidden: User")
 	case finding.LeaderChanged, finding.MembersChanged:
 		return about("etcd_", "apiserver_", "lease_")
-	case finding.NodeUncordoned:
-		return change.Node == f.Node
+	case finding.NodeCordoned, finding.NodeUncordoned:
+		// A finding of maintenance says that itself.
+		return change.Node == f.Node && !about("node_in_maintenance")
+	case finding.StaticPodChanged:
+		served := change.Subject == state.KubeAPIServer && about("apiserver_", "cluster_endpoint_") ||
+			change.Subject == state.EtcdService && about("etcd_", "apiserver_")
+		if !served && change.Subject != lastName(f.Subject) {
+			return false
+		}
 	}
 	// What happens to a control plane can reach etcd, and the cluster as a whole.
-	return change.Node == f.Node || (f.Node == "" || about("etcd_")) && c.Node(change.Node) != nil && change.Kind != finding.NodeCordoned
+	return change.Node == f.Node || (f.Node == "" || about("etcd_")) && c.Node(change.Node) != nil
 }
+
+// lastName gives kube-scheduler for kube-system/kube-scheduler, and for system:kube-scheduler.
+func lastName(subject string) string { return subject[strings.LastIndexAny(subject, "/:")+1:] }

@@ -67,9 +67,12 @@ func testHealthy(t *testing.T, l lab) {
 	if a := ask(t, limited, "--node=w1"); a.Verdict != "unknown" || !strings.Contains(a.result.Stdout, "list poddisruptionbudgets") {
 		t.Errorf("with the exporter's role: %s", a.result)
 	}
-	result, err := l.views[0].Preflight(t.Context(), "--node=w9")
-	if must(t, err); result.ExitCode != 2 || !strings.Contains(result.Stderr, `no node is called "w9"`) {
+	result, err := l.views[0].Preflight(t.Context(), "--node=w9", "--wait=2m", "--kube.metrics-interval=1s")
+	if must(t, err); result.ExitCode != 2 || !strings.Contains(result.Stderr, `no node is called "w9"`) || strings.Contains(result.Stderr, "Waiting") {
 		t.Errorf("with a wrong name: %s", result)
+	}
+	if a := ask(t, l.views[0], "--no-collector.rbac"); !strings.Contains(a.result.Stdout, "turned off: rbac") {
+		t.Errorf("with a collector turned off: %s", a.result)
 	}
 }
 
