@@ -25,10 +25,14 @@ func eachFix(judge func(name, fix string)) {
 
 func TestEveryCommandCarriesTheContext(t *testing.T) {
 	access := finding.Access{KubeContext: "other", TalosContext: "other"}
-	unaimed := regexp.MustCompile(`(?m)^[^#\n]*\b(kubectl|talosctl|helm) ([^-]|-[^-]|--[^ck])|(kubectl|talosctl) -[ne] `)
+	mention := regexp.MustCompile(`\b(?:kubectl|talosctl|helm) (\S+(?: --insecure)?)`)
+	// The rest need no context, or follow the program's name in a sentence.
+	harmless := []string{"--context", "--kube-context", "apply-config --insecure", "gen", "validate", "of", "--talosconfig,"}
 	eachFix(func(name, fix string) {
-		if line := unaimed.FindString(access.Aim(fix)); line != "" {
-			t.Errorf("%s acts on the current context: %s", name, line)
+		for _, found := range mention.FindAllStringSubmatch(access.Aim(fix), -1) {
+			if !slices.Contains(harmless, found[1]) {
+				t.Errorf("%s acts on the current context: %s", name, found[0])
+			}
 		}
 	})
 }

@@ -96,7 +96,7 @@ prometheusRule:
   labels: {}
   # An alert's runbook_url is this, its name and ".md". The project's own runbooks if empty.
   runbookBase: ""
-  # Added to every alert.
+  # Added to every alert, also to those that config.notify sends if it has an Alertmanager.
   alertLabels: {}
   # Changes to single alerts:
   #   TalosClockNotSynced: {enabled: false}

@@ -51,6 +51,10 @@ func explainFiles(f *flags) (exitCode, error) {
 		}
 	}
 	result, options := e.result()
+	access := f.givenAccess()
+	for i := range result.Findings {
+		result.Findings[i].Fix = access.Aim(result.Findings[i].Fix)
+	}
 	result.Cluster = cmp.Or(redact.Name(f.monitor.ClusterName), e.cluster())
 	return verdict(result, finding.Severity(f.failOn)), printResult(f, result, options)
 }

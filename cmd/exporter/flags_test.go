@@ -52,13 +52,13 @@ func TestFlags(t *testing.T) {
 		"check --wait 10s": func(f *flags) bool { return f.kube.AwaitSamples && f.kube.MetricsInterval == 2*time.Second },
 		"check --wait 1m --kube.metrics-interval 30s": func(f *flags) bool { return f.kube.Once && !f.kube.AwaitSamples },
 		"check --no-talos --talosconfig t --talos.timeout 1s --kube.context k": func(f *flags) bool {
-			return slices.Equal(f.warnings, []string{"--no-talos leaves --talos.timeout, --talosconfig without effect"}) && f.access() == finding.Access{KubeContext: "k"}
+			return slices.Equal(f.warnings, []string{"--no-talos leaves --talos.timeout, --talosconfig without effect"}) && f.givenAccess() == finding.Access{KubeContext: "k"}
 		},
 		"--no-kubernetes --kubeconfig k": func(f *flags) bool { return len(f.warnings) == 1 },
 		"check --talosconfig t --talos.endpoints a,b --check.timeout 12s": func(f *flags) bool {
-			return filepath.IsAbs(f.access().Talosconfig) && f.access().TalosEndpoints == "a,b" && !f.timeoutGrows && f.warnings == nil
+			return filepath.IsAbs(f.access("").Talosconfig) && f.access("").TalosEndpoints == "a,b" && !f.timeoutGrows && f.warnings == nil
 		},
-		"--talosconfig t --talos.context c --kube.server s": func(f *flags) bool { return f.access() == finding.Access{TalosContext: "c"} && f.talos.SpareOmni },
+		"--talosconfig t --talos.context c --kube.server s": func(f *flags) bool { return f.access("") == finding.Access{TalosContext: "c"} && f.talos.SpareOmni },
 		"check --log.level=info":                            func(f *flags) bool { return f.logLevel == "info" },
 		"--talos.nodes=a,b, serve --talos.nodes c":          func(f *flags) bool { return slices.Equal(f.talos.Nodes, []string{"a", "b", "c"}) },
 		"--no-collector.etcd --collector.cni=false --collector.rbac=true --talos.context=0": func(f *flags) bool {

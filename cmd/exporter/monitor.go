@@ -41,7 +41,7 @@ func enabledChecks(f *flags) []*check.Check {
 // newMonitor reads every file, and dials nothing.
 func newMonitor(f *flags, logger *slog.Logger) (*monitor.Monitor, error) {
 	o := f.monitor
-	o.Logger, o.Access = logger, f.access()
+	o.Logger = logger
 	if !f.useKube && !f.useTalos {
 		return nil, errors.New("--no-kubernetes and --no-talos together leave nothing to look at")
 	}
@@ -64,6 +64,7 @@ func newMonitor(f *flags, logger *slog.Logger) (*monitor.Monitor, error) {
 	if o.Kube == nil && o.Talos == nil {
 		return nil, noCluster(f)
 	}
+	o.Access = f.access(o.KubeContext)
 	logger.Info("Starting "+program, "version", version.Version, "revision", version.GetRevision(), "kubernetes", o.Kube != nil, "talos", o.Talos != nil)
 	return monitor.New(o), nil
 }

@@ -203,7 +203,7 @@ func (f *failedCalls) addTotals(c *state.Cluster, r *check.Result, webhook *stat
 	switch about := "webhook " + webhook.Name + ": "; {
 	case all > 0 && failed >= all:
 		f.count, f.mode, f.lasting, f.often, f.always = int(failed), "closed", true, true, true
-	case compared:
+	case compared && all > 0:
 	case failed > 0 && failed >= blockingShare*all:
 		r.Uncheck("", fmt.Sprintf("%s%.0f of its %.0f calls have failed, and one look cannot tell whether they still do; --wait can", about, failed, all))
 	default:

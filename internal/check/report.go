@@ -20,6 +20,8 @@ type Report struct {
 	Time time.Time
 	// Findings are as Catalogue.Merge leaves them, and not capped.
 	Findings []finding.Finding
+	// Access is what their fixes are aimed by. Those in Results are not aimed.
+	Access finding.Access
 	// Unchecked is cleaned, with what is skipped last.
 	Unchecked []finding.Unchecked
 	// Health has the checks of talosctl health, and Nodes the rows of their grid.
@@ -50,7 +52,7 @@ type SourceState struct {
 
 // Run runs the checks on one moment of a cluster.
 func Run(cluster *state.Cluster, checks []*Check) *Report {
-	report := &Report{State: cluster, Nodes: make([]string, len(cluster.Nodes))}
+	report := &Report{State: cluster, Access: cluster.Aim(), Nodes: make([]string, len(cluster.Nodes))}
 	for i, n := range cluster.Nodes {
 		report.Nodes[i] = n.Name
 	}
@@ -63,9 +65,8 @@ func Run(cluster *state.Cluster, checks []*Check) *Report {
 	found.link(cluster, catalogue)
 	found.silence(cluster)
 	report.Findings = catalogue.Merge(found.uncovered())
-	access := cluster.Aim()
 	for i := range report.Findings {
-		report.Findings[i].Fix = access.Aim(report.Findings[i].Fix)
+		report.Findings[i].Fix = report.Access.Aim(report.Findings[i].Fix)
 	}
 	report.Unchecked = gatherUnchecked(report.Results)
 	report.Time = time.Now()

@@ -71,9 +71,12 @@ var (
 		{"talosctl", [6]string{3: "--talosconfig", "--context", "-e"}},
 		{"talos-health-exporter check", ownFlags},
 		{"talos-health-exporter preflight", ownFlags},
+		// It reads no cluster, and aims its own fixes by them.
+		{"talos-health-exporter explain", ownFlags},
 	}
 	// offered are the words that tell a command in a comment from the mere name of its program.
-	offered = strings.Fields("-n -e --server get delete drain uncordon bootstrap debug etcd kubeconfig patch reboot reset rollback upgrade upgrade-k8s wipe")
+	offered = strings.Fields(`-n -e --server bootstrap certificate config debug delete drain etcd get kubeconfig label logs
+		patch reboot reset rollback service uncordon upgrade upgrade-k8s wipe`)
 )
 
 func (a Access) aimLine(line string) string {

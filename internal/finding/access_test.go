@@ -7,7 +7,8 @@ import (
 
 func TestAim(t *testing.T) {
 	access := Access{Kubeconfig: "/my files/kube", KubeContext: "b", KubeServer: "https://s", Talosconfig: "/t", TalosContext: "c", TalosEndpoints: "e1,e2"}
-	flags := strings.NewReplacer("<K>", "--kubeconfig '/my files/kube' --context b --server https://s", "<T>", "--talosconfig /t --context c -e e1,e2")
+	flags := strings.NewReplacer("<K>", "--kubeconfig '/my files/kube' --context b --server https://s", "<T>", "--talosconfig /t --context c -e e1,e2",
+		"<O>", "--kubeconfig '/my files/kube' --kube.context b --kube.server https://s --talosconfig /t --talos.context c --talos.endpoints e1,e2")
 	for script, want := range map[string]string{
 		"kubectl get pods -o name | xargs -r -n 1 kubectl logs":     "kubectl <K> get pods -o name | xargs -r -n 1 kubectl <K> logs",
 		`talosctl -n a restart -k "$(talosctl -n a containers -k)"`: `talosctl <T> -n a restart -k "$(talosctl <T> -n a containers -k)"`,
@@ -20,9 +21,8 @@ func TestAim(t *testing.T) {
 		`kubectl get ns 'it'\''s; kubectl x'`:                       `kubectl <K> get ns 'it'\''s; kubectl x'`,
 		"ssh a 'sudo kubectl get pods'":                             "ssh a 'sudo kubectl get pods'",
 		"kubectl apply -f - <<'EOF'\nkubectl get\nEOF\nkubectl get": "kubectl <K> apply -f - <<'EOF'\nkubectl get\nEOF\nkubectl <K> get",
-		"cat log | talos-health-exporter explain -":                 "cat log | talos-health-exporter explain -",
-		"talos-health-exporter check": "talos-health-exporter check --kubeconfig '/my files/kube' --kube.context b --kube.server https://s " +
-			"--talosconfig /t --talos.context c --talos.endpoints e1,e2",
+		"cat log | talos-health-exporter explain -":                 "cat log | talos-health-exporter explain <O> -",
+		"talos-health-exporter check":                               "talos-health-exporter check <O>",
 	} {
 		if got := access.Aim(script); got != flags.Replace(want) {
 			t.Errorf("got  %s\nwant %s", got, flags.Replace(want))

@@ -141,7 +141,7 @@ func (l *ledger) due(m moment, in *incident, pending bool) (due, repeat bool) {
 
 // tell makes a message of the incident, and forgets what has ended.
 func (in *incident) tell(m moment, repeat bool) *message {
-	out := &message{cluster: in.cluster, repeat: repeat, unchecked: m.report.Unchecked}
+	out := &message{cluster: in.cluster, access: m.report.Access, repeat: repeat, unchecked: m.report.Unchecked}
 	if m.active {
 		out.unscrapedSince = m.unscrapedSince
 	}

@@ -21,6 +21,7 @@ const (
 // A message is one incident at one time. It has at least one alert, and does not change.
 type message struct {
 	cluster   string
+	access    finding.Access
 	alerts    []alert
 	unchecked []finding.Unchecked
 	// unscrapedSince is zero unless that is why it is sent.
@@ -86,7 +87,11 @@ func (m *message) briefs(some ...alert) []report.Brief {
 	}
 	if m.definition().Collector != "" {
 		briefs := report.Briefs(findings)
-		return briefs[:min(len(briefs), maxBriefs)]
+		briefs = briefs[:min(len(briefs), maxBriefs)]
+		for i := range briefs {
+			briefs[i].Fix = m.access.Aim(briefs[i].Fix)
+		}
+		return briefs
 	}
 	var reasons []string
 	for _, u := range m.unchecked {
@@ -142,7 +147,7 @@ func (m *message) paragraphs() []string {
 // text fits into limit bytes once it is escaped. It leaves out whole paragraphs,
 // since half of a fix is not safe to paste.
 func (m *message) text(limit int, escape func(string) string) string {
-	const leftOut = "More did not fit. For all of it, run: " + alerting.CheckCommand
+	leftOut := "More did not fit. For all of it, run: " + escape(m.access.Aim(alerting.CheckCommand))
 	var text, closing string
 	for _, paragraph := range m.paragraphs() {
 		if paragraph = escape(paragraph) + "\n\n"; len(text)+len(paragraph)+len(leftOut) <= limit {

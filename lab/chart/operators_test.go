@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	strictjson "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
 )
 
 // strictly decodes as an API server does: by case, and with no field left over.
@@ -94,5 +95,22 @@ func TestExtrasReachTheManifests(t *testing.T) {
 	}
 	if secrets := objects[corev1.Secret](t, m, "Secret"); len(secrets) != 2 || secrets[0].Name != name+"-object" || secrets[1].Name != name+"-text" {
 		t.Errorf("got %+v", secrets)
+	}
+}
+
+func TestWhatTheExporterSendsToAlertmanagerTakesTheSameRoutes(t *testing.T) {
+	const receiver = "prometheusRule.alertLabels.tier=1,config.notify.receivers[0].url=http://127.0.0.2,config.notify.receivers[0].type="
+	for values, want := range map[string]map[string]string{
+		receiver + "alertmanager": {"namespace": "kube-system", "tier": "1"},
+		receiver + "alertmanager,config.notify.labels.namespace=,config.notify.labels.site=a": {"namespace": "", "tier": "1", "site": "a"},
+		receiver + "slack": nil,
+	} {
+		var config struct {
+			Notify struct{ Labels map[string]string }
+		}
+		noError(t, yaml.Unmarshal([]byte(only[corev1.ConfigMap](t, render(t, "--set="+values), "ConfigMap").Data["config.yaml"]), &config))
+		if !reflect.DeepEqual(config.Notify.Labels, want) {
+			t.Errorf("%s: got %v", values, config.Notify.Labels)
+		}
 	}
 }

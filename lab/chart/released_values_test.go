@@ -1,9 +1,14 @@
 package chart
 
 import (
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/taloshealthexporter/talos-health-exporter/alerts"
+	"github.com/taloshealthexporter/talos-health-exporter/lab/programs"
 )
 
 const releasedValues = "../release/testdata/released/chart/"
@@ -36,4 +41,24 @@ func TestTheChartTakesTheReleasedConfiguration(t *testing.T) {
 	if m := render(t, "--values="+write(t, "values.yaml", "config:\n  "+config)); !strings.Contains(string(m), "on-control-planes") {
 		t.Error("the configuration is not in the manifests")
 	}
+}
+
+// helm upgrade --reuse-values puts the stored defaults in place of the chart's, so every newer key is absent.
+func TestEveryVariantRendersTheSameOverTheReleasedDefaults(t *testing.T) {
+	reused := t.TempDir()
+	noError(t, os.CopyFS(reused, os.DirFS(chartDir)))
+	noError(t, os.WriteFile(filepath.Join(reused, "values.yaml"), []byte(read(t, releasedValues+"defaults.yaml")), 0o600))
+	for _, file := range variants(t) {
+		if got := run(t, programs.Helm, "template", name, reused, "--namespace=kube-system", "--values="+file); manifest(got) != render(t, "--values="+file) {
+			t.Errorf("%s renders differently", file)
+		}
+	}
+}
+
+func TestTheNamespaceCanTellClustersApart(t *testing.T) {
+	m := render(t, "--set=prometheusRule.enabled=true,clusterLabel=namespace")
+	expectRules(t, m, func(rule alerts.Rule) (alerts.Rule, bool) {
+		delete(rule.Labels, "namespace")
+		return rule.WithClusterLabel("namespace"), true
+	})
 }

@@ -87,6 +87,19 @@ labels:
 {{- end -}}
 {{- end -}}
 
+{{/* The exporter's file. What it sends to Alertmanager is labelled as the rules' alerts are, to take their routes. */}}
+{{- define "talos-health.config" -}}
+{{- $config := deepCopy .Values.config -}}
+{{- range ($config.notify).receivers -}}
+{{- if eq (toString .type) "alertmanager" -}}
+{{- $labels := include "talos-health.alertLabels" $ | fromYaml -}}
+{{- range $key, $value := $config.notify.labels }}{{ $_ := set $labels $key $value }}{{ end -}}
+{{- $_ := set $config.notify "labels" $labels -}}
+{{- end -}}
+{{- end -}}
+{{- toYaml $config -}}
+{{- end -}}
+
 {{/* YAML reads a bare off as false. */}}
 {{- define "talos-health.findings" -}}
 {{- .Values.web.findings | default "off" -}}

@@ -1,9 +1,16 @@
 {{/* The specs that the Prometheus Operator and VictoriaMetrics's share. */}}
 
+{{/* The labels of every alert, as a YAML map. The routes of an AlertmanagerConfig match only alerts that name its namespace. */}}
+{{- define "talos-health.alertLabels" -}}
+{{- $values := .Values.prometheusRule -}}
+{{- $labels := omit (dict "namespace" ($values.namespace | default .Release.Namespace)) .Values.clusterLabel -}}
+{{- range $key, $value := $values.alertLabels }}{{ $_ := set $labels $key (toString $value) }}{{ end -}}
+{{- toYaml $labels -}}
+{{- end -}}
+
 {{- define "talos-health.rules" -}}
 {{- $values := .Values.prometheusRule -}}
-{{- /* The routes of an AlertmanagerConfig match only alerts that name its namespace. */ -}}
-{{- $routing := dict "namespace" ($values.namespace | default .Release.Namespace) -}}
+{{- $common := include "talos-health.alertLabels" . | fromYaml -}}
 {{- /* The rules hold Prometheus's own templates, so they are handled as data and never given to tpl. */ -}}
 {{- $file := .Files.Get "generated/rules.yaml" | replace "__CLUSTER_LABEL__" .Values.clusterLabel | fromYaml -}}
 {{- range $group := $file.groups -}}
@@ -11,7 +18,7 @@
   {{- range $rule := $group.rules -}}
     {{- $changes := get ($values.alerts | default dict) ($rule.alert | default "") | default dict -}}
     {{- if $rule.alert -}}
-      {{- range list $routing $values.alertLabels $changes.labels (pick $changes "severity") -}}
+      {{- range list $common $changes.labels (pick $changes "severity") -}}
         {{- range $key, $value := . -}}
           {{- if eq $key $.Values.clusterLabel -}}
             {{- fail (printf "the label %q must come from the series and not from an alert: set serviceMonitor.clusterName" $key) -}}

@@ -1,9 +1,9 @@
-{{- with .Values.config -}}
+{{- if .Values.config -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "talos-health.metadata" (list $) | nindent 2 }}
+  {{- include "talos-health.metadata" (list .) | nindent 2 }}
 data:
   config.yaml: |
-    {{- toYaml . | nindent 4 }}
+    {{- include "talos-health.config" . | nindent 4 }}
 {{- end }}

@@ -27,8 +27,8 @@ spec:
         {{- include "talos-health.labels" (list . .Values.podLabels) | nindent 8 }}
       {{- if or .Values.config .Values.podAnnotations }}
       annotations:
-        {{- with .Values.config }}
-        checksum/config: {{ toYaml . | sha256sum | quote }}
+        {{- if .Values.config }}
+        checksum/config: {{ include "talos-health.config" . | sha256sum | quote }}
         {{- end }}
         {{- range $key, $value := .Values.podAnnotations }}
         {{ quote $key }}: {{ quote $value }}

@@ -12,7 +12,7 @@ metadata:
 spec:
   instanceSelector:
     {{- toYaml ($values.instanceSelector | default dict) | nindent 4 }}
-  allowCrossNamespaceImport: {{ $values.allowCrossNamespaceImport | default false }}
+  allowCrossNamespaceImport: {{ dig "allowCrossNamespaceImport" true $values }}
   {{- with $values.folder }}
   folder: {{ quote . }}
   {{- end }}
