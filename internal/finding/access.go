@@ -32,7 +32,7 @@ func (a Access) Aim(script string) string {
 			lines, inDocument = append(lines, line), line != "EOF"
 			continue
 		}
-		inDocument = strings.HasSuffix(line, "<<'EOF'")
+		inDocument = opensDocument(line)
 		aimed := a.aimLine(line)
 		if a.Omni {
 			for _, refusal := range refusedByOmni(line) {

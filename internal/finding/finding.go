@@ -137,7 +137,7 @@ func ObjectRef(kind, namespace, name string) string {
 	return fmt.Sprintf("%s/%s/%s", kind, namespace, name)
 }
 
-// Merge cleans labels and evidence, and makes one finding of those with equal labels.
+// Merge cleans labels, evidence and fixes, and makes one finding of those with equal labels.
 func Merge(findings []Finding) []Finding {
 	merged := make([]Finding, 0, len(findings))
 	index := make(map[Labels]int, len(findings))
@@ -147,7 +147,7 @@ func Merge(findings []Finding) []Finding {
 		if !seen {
 			i = len(merged)
 			index[f.Labels] = i
-			merged = append(merged, Finding{Labels: f.Labels, Fix: f.Fix, Undated: f.Undated, Root: f.Root, Silenced: f.Silenced})
+			merged = append(merged, Finding{Labels: f.Labels, Fix: commandFirst(f.Fix), Undated: f.Undated, Root: f.Root, Silenced: f.Silenced})
 		}
 		merged[i].Absorb(f)
 	}

@@ -2,6 +2,7 @@ package finding
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/redact"
@@ -11,7 +12,8 @@ import (
 // Either may be empty, and both may hold the placeholders of Target.
 //
 // Say becomes a shell comment. Interactive zsh runs comments as commands, so it
-// must not hold quotes or other characters that a shell acts on.
+// must not hold quotes or other characters that a shell acts on. Only a step that
+// changes nothing may begin with one of the captions.
 type Step struct {
 	Say string
 	Run string
@@ -121,6 +123,25 @@ func (t Target) Script(steps ...Step) string {
 	}
 	return strings.TrimSuffix(string(script), "\n")
 }
+
+// captions are the verbs of a step that only looks at something.
+var captions = []string{"See", "Read", "Look", "Find", "List", "Compare"}
+
+// commandFirst lets a finished fix lead with its command, by hanging the opening
+// caption under it. Any other comment may be a warning, or something to do
+// beforehand, and stays ahead.
+func commandFirst(fix string) string {
+	comment, rest, _ := strings.Cut(fix, "\n")
+	command, _, _ := strings.Cut(rest, "\n")
+	say, isComment := strings.CutPrefix(comment, "# ")
+	verb, _, _ := strings.Cut(say, " ")
+	if !isComment || !slices.Contains(captions, verb) || command == "" || command[0] == '#' || opensDocument(command) {
+		return fix
+	}
+	return command + "\n#   " + say + rest[len(command):]
+}
+
+func opensDocument(line string) bool { return strings.HasSuffix(line, "<<'EOF'") }
 
 // Quote makes a value from a cluster one inert shell word, which no command
 // takes for an option either.

@@ -33,7 +33,7 @@ func fault(problem finding.Problem, severity finding.Severity, why finding.Cause
 	return finding.Finding{
 		Labels:   finding.Labels{Problem: problem, Severity: severity, Cause: why, Node: node, Subject: subject},
 		Evidence: []string{"what " + node + " logged"},
-		Fix:      "# Look at " + node + ".\nkubectl -n kube-system get pods --field-selector spec.nodeName=" + node + " --show-managed-fields -o wide",
+		Fix:      "kubectl -n kube-system get pods --field-selector spec.nodeName=" + node + " --show-managed-fields -o wide\n#   Look at " + node + ".",
 	}
 }
 
