@@ -33,11 +33,14 @@ func valuesSchema(rules alerts.File) (string, error) {
 	for _, alert := range rules.Alerts() {
 		alertNames = append(alertNames, alert.Alert)
 	}
+	// Each of these tells the instances of a few alerts apart, and may be added to the others.
+	instanceLabels := slices.DeleteFunc(alerting.IdentityLabels(alerting.Define(collector.Checks)), func(label string) bool { return label == "node" })
 	// The source's own definitions were only anchors, and are expanded by now.
 	root["definitions"] = schema{
 		"collectorName": schema{"enum": collectorNames()},
 		"alertName":     schema{"enum": alertNames},
-		"usedLabel":     schema{"enum": usedLabels(rules)},
+		"usedLabel":     schema{"enum": slices.DeleteFunc(usedLabels(rules), func(label string) bool { return slices.Contains(instanceLabels, label) })},
+		"instanceLabel": schema{"enum": instanceLabels},
 		"config":        schemaOf(reflect.TypeFor[config.Config]()),
 	}
 	root["$comment"] = notice
@@ -62,7 +65,7 @@ func closeObjects(node schema) {
 
 // usedLabels are those of the metrics and of the rules.
 func usedLabels(rules alerts.File) []string {
-	labels := append(alerting.IdentityLabels(alerting.Define(collector.Checks)), "alertname", "alertstate", "reason")
+	labels := []string{"alertname", "alertstate", "node", "reason"}
 	for _, desc := range monitor.Metrics() {
 		labels = append(labels, desc.Labels...)
 	}

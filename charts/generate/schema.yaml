@@ -1,5 +1,5 @@
 # The source of values.schema.json. The generator adds the definitions collectorName, alertName,
-# config and usedLabel, and closes every object that lists its properties, so that a typo is refused.
+# config, usedLabel and instanceLabel, and closes every object that lists its properties, so that a typo is refused.
 $schema: http://json-schema.org/draft-07/schema#
 definitions:
   text: &text {type: string}
@@ -67,7 +67,7 @@ properties:
       level: {enum: [debug, info, warn, error]}
       format: {enum: [logfmt, json]}
   prometheusRelease: *text
-  clusterLabel: *freeLabel
+  clusterLabel: {allOf: [*freeLabel, not: {$ref: '#/definitions/instanceLabel'}]}
   serviceMonitor:
     properties:
       enabled: *switch

@@ -57,14 +57,14 @@ func TestAFixSuitsItsPlatform(t *testing.T) {
 func TestAFixLeadsWithItsCommand(t *testing.T) {
 	// An empty want is a fix that stays as it is.
 	for fix, want := range map[string]string{
-		"# See the disks.\ntalosctl get disks":                         "talosctl get disks\n#   See the disks.",
-		"# Read it.\nkubectl logs a\n# Find b.\nkubectl get pod b":     "kubectl logs a\n#   Read it.\n# Find b.\nkubectl get pod b",
-		"# Defragment it. It blocks meanwhile.\ntalosctl etcd defrag":  "",
+		"# See the disks.\ntalosctl get disks":                          "talosctl get disks\n#   See the disks.",
+		"# Read it.\nkubectl logs a\n# Find b.\nkubectl get pod b":      "kubectl logs a\n#   Read it.\n# Find b.\nkubectl get pod b",
+		"# Defragment it. It blocks meanwhile.\ntalosctl etcd defrag":   "",
 		"# Check the power.\n# See when it reported.\nkubectl get node": "",
-		"# See that it is off.\n# Remove it.\nkubectl delete node a":   "",
-		"# Read this.\ncat <<'EOF'\na\nEOF":                            "",
-		"# Read the console.":                                          "",
-		"": "",
+		"# See that it is off.\n# Remove it.\nkubectl delete node a":    "",
+		"# Read this.\ncat <<'EOF'\na\nEOF":                             "",
+		"# Read the console.":                                           "",
+		"":                                                              "",
 	} {
 		// Findings are merged again for a notification, and with those of a bundle.
 		if got := Merge(Merge([]Finding{{Fix: fix}}))[0].Fix; got != cmp.Or(want, fix) {

@@ -1,6 +1,8 @@
 package chart
 
 import (
+	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -61,4 +63,25 @@ func TestTheNamespaceCanTellClustersApart(t *testing.T) {
 		delete(rule.Labels, "namespace")
 		return rule.WithClusterLabel("namespace"), true
 	})
+}
+
+// Both alerts fire, and are muted from the tenth minute. Only ALERTS keeps them firing then.
+const mutedStory = `
+rule_files: [%s]
+tests:
+  - input_series:
+      - {series: 'talos_health_alert{alertname="TalosDiskFailing", object_node="w1"}', values: 1x9 0x10}
+      - {series: 'talos_health_alert{alertname="TalosRBACObjectMissing", name="flannel"}', values: 1x9 0x10}
+    promql_expr_test:
+      - expr: group by (alertname, name) (ALERTS{alertstate="firing", alertname!~"TalosHealth.*"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="TalosDiskFailing", name="added"}', value: 1}
+          - {labels: '{alertname="TalosRBACObjectMissing", name="flannel"}', value: 1}
+`
+
+func TestALabelOfSomeAlertsCanStillBeAddedToAll(t *testing.T) {
+	m := render(t, "--set=prometheusRule.enabled=true,prometheusRule.alertLabels.name=added,prometheusRule.alertLabels.agent=too")
+	rules := write(t, "rules.yml", string(only[struct{ Spec json.RawMessage }](t, m, "PrometheusRule").Spec))
+	run(t, programs.Promtool2, "test", "rules", write(t, "story.yml", fmt.Sprintf(mutedStory, rules)))
 }

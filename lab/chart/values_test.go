@@ -62,6 +62,7 @@ func TestMistakesAreRefusedByName(t *testing.T) {
 		"clusterLabel=my-cluster":                "clusterLabel",
 		"clusterLabel=node":                      "clusterLabel",
 		"prometheusRule.alertLabels.collector=x": "collector",
+		"clusterLabel=name":                      "clusterLabel",
 
 		"prometheusRule.alerts.TalosMirrorPodMising.enabled=false": "TalosMirrorPodMising",
 		"prometheusRule.alerts.TalosApidDown.disabled=true":        "disabled",

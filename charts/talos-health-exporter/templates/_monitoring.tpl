@@ -15,6 +15,7 @@
 {{- $file := .Files.Get "generated/rules.yaml" | replace "__CLUSTER_LABEL__" .Values.clusterLabel | fromYaml -}}
 {{- range $group := $file.groups -}}
   {{- $kept := list -}}
+  {{- $added := dict -}}
   {{- range $rule := $group.rules -}}
     {{- $changes := get ($values.alerts | default dict) ($rule.alert | default "") | default dict -}}
     {{- if $rule.alert -}}
@@ -23,7 +24,11 @@
           {{- if eq $key $.Values.clusterLabel -}}
             {{- fail (printf "the label %q must come from the series and not from an alert: set serviceMonitor.clusterName" $key) -}}
           {{- end -}}
-          {{- $_ := set $rule.labels $key (toString $value) -}}
+          {{- /* A label that tells the alert's instances apart keeps its own value. */ -}}
+          {{- if not (regexMatch (printf `by \([^)]*\b%s\b` $key) $rule.expr) -}}
+            {{- $_ := set $rule.labels $key (toString $value) -}}
+            {{- $_ = set $added $key (append (get $added $key | default list) $rule.alert) -}}
+          {{- end -}}
         {{- end -}}
       {{- end -}}
       {{- with $changes.for -}}
@@ -36,6 +41,15 @@
       {{- end -}}
     {{- end -}}
     {{- if dig "enabled" true $changes }}{{ $kept = append $kept $rule }}{{ end -}}
+  {{- end -}}
+  {{- /* The shared rules find an alert in ALERTS by those labels, so they must not see one that was added. */ -}}
+  {{- range $rule := $kept -}}
+    {{- range $key, $alerts := $added -}}
+      {{- if regexMatch (printf `on \([^)]*\b%s\b` $key) $rule.expr -}}
+        {{- $without := printf `label_replace($0, %q, "", "alertname", %q)` $key (uniq $alerts | join "|") -}}
+        {{- $_ := set $rule "expr" (regexReplaceAll `ALERTS(\{[^}]*\})?` $rule.expr $without) -}}
+      {{- end -}}
+    {{- end -}}
   {{- end -}}
   {{- $_ := set $group "rules" $kept -}}
 {{- end -}}
