@@ -37,7 +37,7 @@ type Collector struct {
 // All lists every collector.
 var All = []Collector{
 	{"mirror_pod", "Static pods: whether they run, whether Kubernetes has their mirrors, and whether it would refuse them"},
-	{"cni", "Pods that cannot get a sandbox, and the CNI agent of each node"},
+	{"cni", "Pods that cannot get a sandbox or mount a volume, and the CNI agent of each node"},
 	{"rbac", "The roles, bindings and ServiceAccounts that Kubernetes, Talos and kubeadm rely on"},
 	{"apid", "Each node's Talos API and services"},
 	{"etcd", "etcd's members, quorum, size and alarms, through the Talos API"},

@@ -1,9 +1,12 @@
 package controller
 
 import (
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/stock"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -57,7 +60,25 @@ var ControllerFailing = &check.Problem{
 		// No control-plane pod is rendered until its secrets and its files are.
 		Effects: []finding.Problem{"static_pod_not_running"}, Causes: []finding.Cause{cause.NotRendered},
 		If: func(_ *state.Cluster, root, _ *finding.Finding) bool { return podRenderers.Match(root.Subject) },
-	}},
+	}, {
+		Effects: []finding.Problem{"service_unhealthy"}, Causes: []finding.Cause{cause.DeviceMissing}, If: awaitsModule,
+	}, {
+		Effects: []finding.Problem{"service_unhealthy"}, Causes: []finding.Cause{cause.VolumePending},
+		If: func(_ *state.Cluster, root, _ *finding.Finding) bool { return root.Subject == "block.MountController" },
+	}, {
+		Effects: []finding.Problem{"no_connectivity"},
+		If: func(_ *state.Cluster, root, _ *finding.Finding) bool {
+			return root.Subject == "network.RouteSpecController" && root.Says("DstLength:0 ")
+		},
+	}, {
+		Effects: []finding.Problem{"link_down"},
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return root.Cause == cause.LinkSettingRefused && root.Says(`"`+effect.Subject+`"`)
+		},
+	}, {
+		Effects: []finding.Problem{"etcd_member_unhealthy", "etcd_node_without_member"}, Causes: append([]finding.Cause{cause.NoNodeIP}, check.Symptoms...),
+		If: func(c *state.Cluster, root, _ *finding.Finding) bool { return holdsUpEtcd(c.Node(root.Node), root) },
+	}, running.HoldsUpEtcd(holdsUpEtcd), withoutCNI},
 }
 
 const (
@@ -75,8 +96,7 @@ func judgeControllers(c *state.Cluster, r *check.Result) {
 			continue
 		}
 		for _, failure := range n.Talos.Controllers.Current() {
-			holdsUpBoot := n.Talos.Machine.Data.Stage == "booting" && heldUp(n, failure.Controller) != ""
-			if !settled && !holdsUpBoot || !keepsFailing(c, n, failure) || c.Config.Ignore.Controllers.Match(failure.Controller) ||
+			if !settled && !countsInBoot(n, failure) || !keepsFailing(c, n, failure) || c.Config.Ignore.Controllers.Match(failure.Controller) ||
 				n.Talos.ForWantOfAKernel(failure) {
 				continue
 			}
@@ -95,6 +115,23 @@ func judgeControllers(c *state.Cluster, r *check.Result) {
 
 var podRenderers = config.Patterns{"k8s.Render*", "k8s.ControlPlane*", "secrets.Kubernetes*", "secrets.RootKubernetesController"}
 
+// machineControllers set up the machine itself, and wait for neither etcd nor Kubernetes.
+var machineControllers = config.Patterns{"network.*", "block.*", "files.*", "cri.*", "hardware.*", "runtime.Kernel*", "runtime.Extension*"}
+
+// countsInBoot is true of a failure that the boot does not account for, and that may be what holds it up.
+func countsInBoot(n *state.Node, failure state.ControllerFailure) bool {
+	return n.Talos.Machine.Data.Stage == "booting" && (machineControllers.Match(failure.Controller) || heldUp(n, failure.Controller) != "")
+}
+
+var failedModule = regexp.MustCompile(`error loading module "([a-z0-9]+)`)
+
+// awaitsModule reports a service that is named after a module that does not load, or waits for a file that is.
+func awaitsModule(_ *state.Cluster, root, effect *finding.Finding) bool {
+	return slices.ContainsFunc(failedModule.FindAllStringSubmatch(strings.Join(root.Evidence, " "), -1), func(module []string) bool {
+		return strings.HasPrefix(effect.Subject, "ext-"+module[1]) || effect.Says("/"+module[1])
+	})
+}
+
 // servicesByController has the controllers without which a service cannot start.
 // They wait for nothing that starts later.
 var servicesByController = map[string]string{
@@ -110,6 +147,10 @@ func heldUp(n *state.Node, controller string) string {
 		return ""
 	}
 	return id
+}
+
+func holdsUpEtcd(n *state.Node, f *finding.Finding) bool {
+	return heldUp(n, f.Subject) == state.EtcdService
 }
 
 func keepsFailing(c *state.Cluster, n *state.Node, failure state.ControllerFailure) bool {

@@ -47,6 +47,17 @@ var ManifestNotApplied = &check.Problem{
 	Impact: "Its objects are not in the cluster, although the machine is ready.",
 	Steps:  readFailingController,
 	Family: cause.ControllerMessage, Only: cause.OfManifests,
+	Explains: []check.Link{withoutCNI},
+}
+
+// withoutCNI is for manifests that fail in a cluster with no DaemonSet of a CNI, and no node that works without one.
+var withoutCNI = check.Link{
+	Effects: []finding.Problem{"sandbox_failing"}, Causes: []finding.Cause{cause.CNINotInitialized}, Anywhere: true,
+	If: func(c *state.Cluster, root, _ *finding.Finding) bool {
+		return (root.Cause == cause.ManifestDownloadFailed || root.Cause == cause.ManifestInvalid) && c.Fresh(state.Workloads) &&
+			len(c.WorkloadsOf(state.Flannel))+len(c.WorkloadsOf(state.Cilium))+len(c.WorkloadsOf(state.Calico)) == 0 &&
+			!slices.ContainsFunc(c.Nodes, (*state.Node).Ready)
+	},
 }
 
 var readFailingController = []finding.Step{

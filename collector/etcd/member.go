@@ -93,8 +93,7 @@ var (
 // enough machines are up to make a majority.
 func costsQuorum(c *state.Cluster, member, _ *finding.Finding) bool {
 	ofOthers := []finding.Cause{cause.NodeDown, noLeader, notBootstrapped, cause.EtcdJoinBlocked, cause.EtcdPeerUnreachable}
-	up := slices.DeleteFunc(slices.Clone(c.ControlPlanes), func(n *state.Node) bool { return !n.APIDUp })
-	return 2*len(up) > len(c.ControlPlanes) && !slices.Contains(ofOthers, member.Cause) && (member.Root != nil || !slices.Contains(check.Symptoms, member.Cause))
+	return running.MostControlPlanesAnswer(c) && !slices.Contains(ofOthers, member.Cause) && (member.Root != nil || !slices.Contains(check.Symptoms, member.Cause))
 }
 
 func judgeMembers(c *state.Cluster, r *check.Result) {

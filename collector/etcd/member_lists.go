@@ -46,7 +46,8 @@ var EtcdMembersDiffer = &check.Problem{
 		finding.OwnPartition("ETCD"),
 		{Say: "A node that lists only itself was bootstrapped apart. Take a snapshot of each side, then reset the EPHEMERAL partition of the wrong one."},
 	},
-	Causes: []finding.CauseEntry{{Cause: cause.EtcdClusterIDMismatch, Meaning: "The lists have no member in common: more than one node was bootstrapped, or one kept the data of an older cluster."}},
+	Causes:   []finding.CauseEntry{{Cause: cause.EtcdClusterIDMismatch, Meaning: "The lists have no member in common: more than one node was bootstrapped, or one kept the data of an older cluster."}},
+	Explains: []check.Link{{Effects: []finding.Problem{"vip_held_twice"}, Anywhere: true, If: check.RootHas(cause.EtcdClusterIDMismatch)}},
 }
 
 func judgeMemberLists(c *state.Cluster, r *check.Result) {

@@ -1,6 +1,7 @@
 package hostnet
 
 import (
+	"slices"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/signs"
@@ -27,24 +28,28 @@ var DNSFailing = &check.Problem{
 	Impact: "It cannot pull images or find its time server, and pods cannot look up outside names where CoreDNS forwards to the host.",
 	Steps:  entryOf(cause.DNSMessage, cause.DNSUpstreamUnreachable).Steps,
 	Family: cause.DNSMessage,
-	Explains: []check.Link{{
-		Effects: []finding.Problem{
-			"time_not_synced", "ntp_failing", "discovery_failing", "service_unhealthy", "etcd_member_unhealthy", "static_pod_not_running",
-			"cni_agent_down", "addon_not_ready", "machine_stuck", "etcd_node_without_member", "dns_forwarding_failing",
+	Explains: []check.Link{{Effects: callers, Causes: unresolved}, {
+		// Whatever its cause, it quotes the node's own DNS cache.
+		Effects: callers,
+		If: func(_ *state.Cluster, _, effect *finding.Finding) bool {
+			return effect.Says(" on 127.0.0.53:53: ") && !effect.Says("no such host")
 		},
-		Causes: []finding.Cause{cause.NTPLookupFailed, cause.DiscoveryLookupFailed, cause.RegistryDNS, cause.DNSLookupFailed, cause.DNSUpstreamUnreachable},
 	}},
 }
 
 // Talos's own verdict on each server, in DNSUpstreams, is false on sound nodes too.
 func judgeDNS(c *state.Cluster, r *check.Result) {
-	// A sound server lets a query time out now and then.
-	const longestGap = 30 * time.Second
 	for n := range signs.Nodes(c, r) {
-		for _, line := range signs.Recent(c, n, cause.DNSMessage, signs.Ongoing) {
-			if line.Time.Sub(line.First) <= time.Duration(line.Count)*longestGap {
-				signs.Report(r, DNSFailing, n, "dns", []cause.Line{line})
-			}
+		if lines := failingLookups(c, n); len(lines) > 0 {
+			signs.Report(r, DNSFailing, n, "dns", lines)
 		}
 	}
+}
+
+func failingLookups(c *state.Cluster, n *state.Node) []cause.Line {
+	// A sound server lets a query time out now and then.
+	const longestGap = 30 * time.Second
+	return slices.DeleteFunc(signs.Recent(c, n, cause.DNSMessage, signs.Ongoing), func(line cause.Line) bool {
+		return line.Time.Sub(line.First) > time.Duration(line.Count)*longestGap
+	})
 }

@@ -43,7 +43,7 @@ var EtcdAddressWrong = &check.Problem{
 		},
 	}},
 	Explains: []check.Link{{
-		Effects: []finding.Problem{"etcd_member_unhealthy", "etcd_learner", "etcd_member_lagging"}, Causes: cutOff,
+		Effects: []finding.Problem{"etcd_member_unhealthy", "etcd_learner", "etcd_member_lagging"}, Causes: append([]finding.Cause{cause.AddressMissing}, cutOff...),
 	}, {
 		Effects: []finding.Problem{"etcd_quorum_lost"}, Causes: cutOff, Anywhere: true,
 		If: func(c *state.Cluster, _, _ *finding.Finding) bool {

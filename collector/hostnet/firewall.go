@@ -3,10 +3,12 @@ package hostnet
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/signs"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -16,7 +18,7 @@ import (
 var firewallCheck = &check.Check{
 	Collector: "network",
 	Needs:     []state.Input{state.Networks},
-	Uses:      []state.Input{state.Manifests},
+	Uses:      []state.Input{state.Manifests, state.KernelLog},
 	Problems:  []*check.Problem{FirewallBlocks},
 	Alerts: []check.Alert{{
 		Name: "TalosFirewallBlocksCluster", Lists: check.ByNode, For: 5 * time.Minute, MutedBy: check.ColdStart,
@@ -25,7 +27,10 @@ var firewallCheck = &check.Check{
 	Judge: judgeFirewalls,
 }
 
-const portBlocked finding.Cause = "ingress_port_blocked"
+const (
+	portBlocked    finding.Cause = "ingress_port_blocked"
+	repliesDropped finding.Cause = "ingress_drops_replies"
+)
 
 var FirewallBlocks = &check.Problem{
 	ID:     "firewall_blocks_cluster",
@@ -35,7 +40,17 @@ var FirewallBlocks = &check.Problem{
 		{Say: "See the rules of {node}.", Run: "talosctl -n {address} get nftableschain ingress -o yaml"},
 		{Say: "Let the nodes in the evidence reach that port, with a NetworkRuleConfig. Apply it with --mode=try first."},
 	},
-	Causes: []finding.CauseEntry{{Cause: portBlocked, Meaning: "The rules admit no address of a node that has to reach the port."}},
+	Causes: []finding.CauseEntry{
+		{Cause: portBlocked, Meaning: "The rules admit no address of a node that has to reach the port."},
+		{
+			Cause: repliesDropped, Title: "A node's ingress firewall drops the replies to its own calls",
+			Meaning: "A rule covers the ports that the node calls from. Where the default action is accept, Talos before 1.14 holds replies to that rule too.",
+			Steps: []finding.Step{
+				{Say: "See the rules of {node}.", Run: "talosctl -n {address} get nftableschain ingress -o yaml"},
+				{Say: "Leave the ports 32768 to 60999 out of that NetworkRuleConfig. Apply it with --mode=try first."},
+			},
+		},
+	},
 	Explains: []check.Link{{
 		Effects: []finding.Problem{"etcd_member_unhealthy", "etcd_learner", "etcd_node_without_member", "etcd_member_lagging", "etcd_quorum_lost"},
 		Causes:  append([]finding.Cause{cause.EtcdJoinBlocked}, cutOff...), Anywhere: true,
@@ -47,6 +62,13 @@ var FirewallBlocks = &check.Problem{
 		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
 			return root.Subject == "trustd" && root.Says(shutOut(effect.Node))
 		},
+	}, {
+		Effects: []finding.Problem{"kubeprism_unhealthy"}, Anywhere: true,
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return root.Subject == state.KubeAPIServer && root.Says(shutOut(effect.Node))
+		},
+	}, {
+		Effects: append([]finding.Problem{"no_connectivity"}, callers...), Causes: append([]finding.Cause{noWayOut}, unanswered...), If: check.RootHas(repliesDropped),
 	}},
 }
 
@@ -65,6 +87,8 @@ func flowsOf(c *state.Cluster) []flow {
 		{state.EtcdService, "tcp", 2380, c.ControlPlanes, c.ControlPlanes},
 		{"trustd", "tcp", 50001, workers, c.ControlPlanes},
 		{state.KubeletService, "tcp", 10250, c.ControlPlanes, c.Nodes},
+		// The API server may have another port, so this one counts only for a node that reaches none.
+		{state.KubeAPIServer, "tcp", 6443, slices.DeleteFunc(slices.Clone(workers), func(n *state.Node) bool { return !n.Talos.KubePrismDown.Current() }), c.ControlPlanes},
 	}
 	// Any other CNI may use another port, or none.
 	if slices.ContainsFunc(c.ControlPlanes, appliesFlannel) {
@@ -83,6 +107,7 @@ func appliesFlannel(n *state.Node) bool {
 func judgeFirewalls(c *state.Cluster, r *check.Result) {
 	firewalls := map[*state.Node]state.Firewall{}
 	for n, network := range networks(r, c.Nodes) {
+		judgeReplies(c, r, n, network.Firewall)
 		// What comes through KubeSpan is always admitted.
 		if (network.Firewall.Blocks || len(network.Firewall.Rules) > 0) && !usesKubeSpan(network) {
 			firewalls[n] = network.Firewall
@@ -97,7 +122,11 @@ func judgeFirewalls(c *state.Cluster, r *check.Result) {
 			for _, to := range f.to {
 				admits := func(address netip.Addr) bool { return firewalls[to].Admits(f.protocol, f.port, address) }
 				if from != to && len(addresses) > 0 && !slices.ContainsFunc(addresses, admits) {
-					r.Report(FirewallBlocks, finding.Labels{Cause: portBlocked, Node: to.Name, Subject: f.service}, to.Target(), check.NoStart,
+					about := finding.Labels{Cause: portBlocked, Node: to.Name, Subject: f.service}
+					if mayBeTranslated(addresses, &to.Talos.Network.Data, f) {
+						about.Severity = finding.Info
+					}
+					r.Report(FirewallBlocks, about, to.Target(), check.NoStart,
 						fmt.Sprintf("%s port %d%s at %s", strings.ToUpper(f.protocol), f.port, shutOut(from.Name), addresses[0]))
 				}
 			}
@@ -105,12 +134,48 @@ func judgeFirewalls(c *state.Cluster, r *check.Result) {
 	}
 }
 
+// mayBeTranslated reports a caller that has only private addresses, on other networks,
+// where the port is open to a public one. That may be the address of its NAT.
+func mayBeTranslated(from []netip.Addr, to *state.Network, f flow) bool {
+	isDirect := func(address netip.Addr) bool {
+		return address.Is4() && !address.IsPrivate() || isOnLink(to, address)
+	}
+	return !slices.ContainsFunc(from, isDirect) && slices.ContainsFunc(to.Firewall.Rules, func(rule state.FirewallRule) bool {
+		return slices.ContainsFunc(rule.From, func(source netip.Prefix) bool {
+			return !source.Addr().IsPrivate() && to.Firewall.Admits(f.protocol, f.port, source.Addr())
+		})
+	})
+}
+
+// judgeReplies holds the calls that time out against the rules.
+func judgeReplies(c *state.Cluster, r *check.Result, n *state.Node, firewall state.Firewall) {
+	const firstEphemeral, lastEphemeral, admitsRepliesFrom = 32768, 60999, 14
+	if firewall.Blocks || len(firewall.Rules) == 0 || state.MinorOf(n.TalosVersion()) >= admitsRepliesFrom {
+		return
+	}
+	for _, line := range append(failingLookups(c, n), failingCalls(c, n)...) {
+		call := failedCall.FindStringSubmatch(line.Message)
+		if call == nil {
+			continue
+		}
+		server, err := netip.ParseAddrPort(call[2])
+		if err == nil && !firewall.Admits(call[1], firstEphemeral, server.Addr()) && !firewall.Admits(call[1], lastEphemeral, server.Addr()) {
+			r.Report(FirewallBlocks, finding.Labels{Cause: repliesDropped, Node: n.Name, Subject: "replies"}, n.Target(), line.First,
+				fmt.Sprintf("%s ports %d to %d are closed to %s", strings.ToUpper(call[1]), firstEphemeral, lastEphemeral, server.Addr()), signs.Quote(line))
+			return
+		}
+	}
+}
+
+// failedCall matches the protocol and the server in an error of Go's network stack.
+var failedCall = regexp.MustCompile(`(?:read|dial) (tcp|udp) (?:\S+->)?(\S+): i/o timeout`)
+
 // addressesOf gives all that a node may call from, whether or not it answers.
 func addressesOf(n *state.Node) (addresses []netip.Addr) {
 	if n.Talos == nil {
 		return nil
 	}
-	for _, text := range n.Talos.Addresses {
+	for _, text := range slices.Concat(n.Talos.Addresses, n.Talos.Held) {
 		if address, err := netip.ParseAddr(text); err == nil {
 			addresses = append(addresses, address)
 		}

@@ -3,6 +3,7 @@ package hostnet
 
 import (
 	"iter"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -20,9 +21,11 @@ func networks(r *check.Result, nodes []*state.Node) iter.Seq2[*state.Node, *stat
 	return check.Each(r, nodes, "network", func(n *state.TalosNode) *state.View[state.Network] { return &n.Network })
 }
 
+// setUp is how long a boot may take to set up the network.
+const setUp = 2 * time.Minute
+
 // isInPlace is false while a machine's network is still being set up, or is being taken down.
 func isInPlace(c *state.Cluster, n *state.Node) bool {
-	const setUp = 2 * time.Minute
 	machine := n.Talos.Machine.Data
 	return machine.Stage == state.StageRunning || machine.Stage == "booting" && c.Now.Sub(machine.Booted) > setUp
 }
@@ -49,4 +52,8 @@ func describeLinks(network *state.Network) string {
 		}
 	}
 	return check.ListSome(names, len(names), most)
+}
+
+func isOnLink(network *state.Network, address netip.Addr) bool {
+	return slices.ContainsFunc(network.Addresses, func(subnet netip.Prefix) bool { return subnet.Contains(address) })
 }

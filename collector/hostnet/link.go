@@ -71,7 +71,17 @@ func judgeLinks(c *state.Cluster, r *check.Result) {
 			for _, address := range link.Configured {
 				evidence = append(evidence, "it is to have the address "+address.String())
 			}
-			r.Report(LinkDown, finding.Labels{Cause: why, Node: n.Name, Subject: link.Name}, n.TargetObject("", link.Name), link.Since, evidence...)
+			f := r.Report(LinkDown, finding.Labels{Cause: why, Node: n.Name, Subject: link.Name}, n.TargetObject("", link.Name), link.Since, evidence...)
+			if mayBeUncabled(n, network, link) {
+				f.Severity, f.Evidence = finding.Info, append(f.Evidence, "it has been down since the machine booted")
+			}
 		}
 	}
+}
+
+// mayBeUncabled reports a port that has been down since the boot, beside one that
+// works. A selector takes in every port of a card, whether or not it has a cable.
+func mayBeUncabled(n *state.Node, network *state.Network, port state.Link) bool {
+	return port.Master != "" && port.Since.Sub(n.Talos.Machine.Data.Booted).Abs() <= setUp &&
+		slices.ContainsFunc(network.Links, func(other state.Link) bool { return other.Master == port.Master && !other.Down })
 }

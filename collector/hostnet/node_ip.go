@@ -16,7 +16,7 @@ import (
 var nodeIPCheck = &check.Check{
 	Collector: "network",
 	Needs:     []state.Input{state.Networks, state.Machines},
-	Uses:      []state.Input{state.Services},
+	Uses:      []state.Input{state.Services, state.Nodes},
 	Problems:  []*check.Problem{NodeIPWrong},
 	Alerts: []check.Alert{{
 		Name: "TalosNodeIPWrong", Labels: []check.Label{check.ByNode}, For: 10 * time.Minute, MutedBy: check.NodeDown | check.ClusterMutes,
@@ -28,6 +28,7 @@ var nodeIPCheck = &check.Check{
 const (
 	nodeIPFloating     finding.Cause = "node_ip_floating"
 	nodeIPOtherNetwork finding.Cause = "node_ip_on_other_network"
+	nodeIPShared       finding.Cause = "node_ip_shared"
 )
 
 var NodeIPWrong = &check.Problem{
@@ -43,6 +44,7 @@ var NodeIPWrong = &check.Problem{
 		entryOf(cause.ServiceMessage, cause.NodeIPMissing),
 		{Cause: nodeIPFloating, Meaning: "Talos picked an address that something else put on the node, such as that of a LoadBalancer or of kube-vip."},
 		{Cause: nodeIPOtherNetwork, Meaning: "The node is on the network of the control planes, and Talos picked its address on another."},
+		{Cause: nodeIPShared, Meaning: "Several machines have the same node IP, as virtual machines do on a NAT adapter, or those with one static address in their configuration."},
 	},
 	Explains: append(
 		signs.TakesDown(func(_ *state.Node, f *finding.Finding) bool { return f.Cause == cause.NoNodeIP }, cause.NoNodeIP),
@@ -56,15 +58,34 @@ var NodeIPWrong = &check.Problem{
 }
 
 func judgeNodeIPs(c *state.Cluster, r *check.Result) {
+	users := map[netip.Addr][]string{}
+	for n, network := range networks(r, c.Nodes) {
+		if usesPick(n, network) {
+			users[network.NodeIPs[0]] = append(users[network.NodeIPs[0]], n.Name)
+		}
+	}
 	for n, network := range networks(r, c.Nodes) {
 		if len(network.Addresses) == 0 || !isInPlace(c, n) || n.LeavesOut(state.KubeletService) {
 			continue
 		}
-		if why, address, evidence := judgeNodeIP(c, n, network); why != "" {
-			r.Report(NodeIPWrong, finding.Labels{Cause: why, Node: n.Name, Subject: address}, n.Target(), check.NoStart,
-				evidence, "the machine has "+describeAddresses(network))
+		why, address, evidence := judgeNodeIP(c, n, network)
+		if usesPick(n, network) && len(users[network.NodeIPs[0]]) > 1 {
+			sharing := users[network.NodeIPs[0]]
+			why, address, evidence = nodeIPShared, network.NodeIPs[0].String(), "it is the node IP of "+check.ListSome(sharing, len(sharing), 5)
+		}
+		if why == "" {
+			continue
+		}
+		f := r.Report(NodeIPWrong, finding.Labels{Cause: why, Node: n.Name, Subject: address}, n.Target(), check.NoStart, evidence, "the machine has "+describeAddresses(network))
+		if why == nodeIPOtherNetwork && allOthers(c, n, func(other *state.Network) bool { return isOnLink(other, network.NodeIPs[0]) }) {
+			f.Severity, f.Evidence = finding.Info, append(f.Evidence, "the control planes are on that network too")
 		}
 	}
+}
+
+// usesPick reports a kubelet that is heard from, with the node IP that Talos picked.
+func usesPick(n *state.Node, network *state.Network) bool {
+	return len(network.NodeIPs) > 0 && n.KubeFresh && !n.Silent() && len(n.Kube.Addresses) > 0 && n.Kube.Addresses[0] == network.NodeIPs[0].String()
 }
 
 // judgeNodeIP returns no cause for a node IP that is right.

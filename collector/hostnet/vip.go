@@ -115,7 +115,7 @@ func judgeDeadEndpoint(c *state.Cluster, r *check.Result, endpoint state.Probe) 
 			return
 		}
 		floats = floats || slices.Contains(network.SinceBoot, address)
-		onLink = onLink || slices.ContainsFunc(network.Addresses, func(prefix netip.Prefix) bool { return prefix.Contains(ip) })
+		onLink = onLink || isOnLink(network, ip)
 		evidence = append(evidence, fmt.Sprintf("%s has the links %s", n.Name, describeLinks(network)))
 		for _, line := range signs.Recent(c, n, cause.NetworkMessage, signs.Ongoing) {
 			if line.Cause == cause.VIPElectionFailed {

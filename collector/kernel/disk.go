@@ -19,7 +19,7 @@ import (
 var diskCheck = &check.Check{
 	Collector: "kernel",
 	Needs:     []state.Input{state.KernelLog, state.Volumes},
-	Uses:      []state.Input{state.Services, state.Machines},
+	Uses:      []state.Input{state.Services, state.Machines, state.Nodes},
 	Problems:  []*check.Problem{DiskFailing},
 	Alerts: []check.Alert{{
 		Name: "TalosDiskFailing", Labels: []check.Label{check.ByNode}, For: time.Minute, MutedBy: check.NodeDown,
@@ -69,7 +69,16 @@ func judgeDisks(c *state.Cluster, r *check.Result) {
 		for _, disk := range slices.Sorted(maps.Keys(byDisk)) {
 			f := signs.Report(r, DiskFailing, n, disk, byDisk[disk])
 			f.Evidence = append(f.Evidence, describeDisk(storage, disk)...)
+			doubtISCSI(n, f)
 		}
+	}
+}
+
+// doubtISCSI is for a Talos that lists no disks. There a pod's iSCSI volume has the same
+// kind of name as a local disk, and logs the same errors when it is pulled away.
+func doubtISCSI(n *state.Node, f *finding.Finding) {
+	if _, attaches := n.Service("ext-iscsid"); attaches && len(n.Talos.Storage.Data.Disks) == 0 && strings.HasPrefix(f.Subject, "sd") && !signs.Unwell(n) {
+		f.Severity, f.Evidence = finding.Info, append(f.Evidence, "the node works, and this may be the iSCSI volume of a pod")
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 var filesystemCheck = &check.Check{
 	Collector: "kernel",
 	Needs:     []state.Input{state.KernelLog, state.Volumes},
-	Uses:      []state.Input{state.Services, state.Machines, state.ControllerLogs},
+	Uses:      []state.Input{state.Services, state.Machines, state.ControllerLogs, state.Nodes},
 	Problems:  []*check.Problem{FilesystemDamaged},
 	Alerts:    []check.Alert{{Name: "TalosFilesystemDamaged", Labels: []check.Label{check.ByNode}, For: 2 * time.Minute, MutedBy: check.NodeDown}},
 	Judge:     judgeFilesystems,
@@ -61,7 +61,7 @@ func judgeFilesystems(c *state.Cluster, r *check.Result) {
 			}
 		}
 		for _, subject := range slices.Sorted(maps.Keys(bySubject)) {
-			signs.Report(r, FilesystemDamaged, n, subject, bySubject[subject])
+			doubtISCSI(n, signs.Report(r, FilesystemDamaged, n, subject, bySubject[subject]))
 		}
 	}
 	for _, n := range c.Nodes {

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/signs"
@@ -32,7 +33,7 @@ var OutOfMemory = &check.Problem{
 		Causes:  append([]finding.Cause{cause.OOMKilled}, check.Symptoms...),
 		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
 			// The kernel names its victim, by at most 15 characters. Talos leaves only the exit code.
-			victim := effect.Subject[:min(len(effect.Subject), 15)]
+			victim := cmp.Or(processes[effect.Subject], effect.Subject[:min(len(effect.Subject), 15)])
 			if effect.Problem == "etcd_member_unhealthy" {
 				victim = state.EtcdService
 			}
@@ -40,6 +41,9 @@ var OutOfMemory = &check.Problem{
 		},
 	}},
 }
+
+// processes has the programs that are not named as their service or add-on is.
+var processes = map[string]string{"cri": "containerd", string(state.Flannel): "flanneld", string(state.Cilium): "cilium-agent", string(state.Calico): "calico-node"}
 
 func killed(process string) string { return "the kernel killed " + process + "," }
 

@@ -26,8 +26,10 @@ var StorageStalled = &check.Problem{
 	Steps:  readLog,
 	Family: cause.StorageMessage,
 	Explains: []check.Link{{
-		Effects: []finding.Problem{"machine_stuck"}, Causes: []finding.Cause{"task_waiting", cause.UnmountBusy, finding.Unknown, finding.Other},
+		Effects: []finding.Problem{"machine_stuck"}, Causes: []finding.Cause{"task_waiting", cause.UnmountBusy, cause.PodsNotStopping, finding.Unknown, finding.Other},
 		If: func(c *state.Cluster, root, _ *finding.Finding) bool { return isStopping(c.Node(root.Node)) },
+	}, {
+		Effects: []finding.Problem{"volume_mount_failing"}, Causes: []finding.Cause{finding.Other, cause.StorageUnreachable},
 	}},
 }
 

@@ -73,7 +73,7 @@ var AddonNotReady = &check.Problem{
 	},
 	Causes: []finding.CauseEntry{
 		{Cause: podAbsent, Meaning: "It has fewer pods than it should.", Steps: describeWorkload},
-		running.CrashLoop, running.ImagePull, running.NotReady, running.Unschedulable,
+		running.CrashLoop, running.ImagePull, running.NotReady, running.Unschedulable, noServiceProxy,
 	},
 	Family: cause.ContainerMessage, Only: cause.OfAddons,
 	Explains: []check.Link{{
@@ -100,7 +100,7 @@ func judgeAddons(c *state.Cluster, r *check.Result) {
 			} else if cover == nil {
 				continue
 			}
-			why := running.FollowAddon(c, r, pod)
+			why := follow(c, r, pod)
 			if pod.Addon == state.KubeProxy && why.Explained() && elsewhere && c.Node(pod.Node).CNINotInitialized() {
 				cover = nil // It needs no CNI, and the CNI may need it.
 			}

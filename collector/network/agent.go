@@ -60,7 +60,7 @@ var CNIAgentDown = &check.Problem{
 	Steps:  readAgentLog,
 	Causes: []finding.CauseEntry{
 		{Cause: podAbsent, Meaning: "Its DaemonSet has no pod on the node.", Steps: describeWorkload},
-		running.CrashLoop, running.ImagePull, running.NotReady,
+		running.CrashLoop, running.ImagePull, running.NotReady, noServiceProxy,
 		{Cause: cause.PodSecurity, Meaning: "Its DaemonSet can make no pods: an agent needs the host's network, and its namespace enforces a Pod Security level that forbids that.", Steps: []finding.Step{
 			{Say: "Let the namespace have privileged pods.", Run: "kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=privileged --overwrite"},
 		}},
@@ -76,7 +76,7 @@ var CNIAgentDown = &check.Problem{
 		},
 	}, {
 		// CoreDNS, unlike kube-proxy, is on the pod network.
-		Effects: []finding.Problem{"addon_not_ready"}, Causes: []finding.Cause{cause.APIServerUnreachable},
+		Effects: []finding.Problem{"addon_not_ready"}, Causes: []finding.Cause{cause.APIServerUnreachable, cause.NotReady, noServiceProxy.Cause},
 		If: func(_ *state.Cluster, _, effect *finding.Finding) bool {
 			return effect.Subject == string(state.CoreDNS)
 		},
@@ -103,7 +103,7 @@ func judgeAgents(c *state.Cluster, r *check.Result) {
 			continue
 		}
 		if a.pod != nil {
-			a.State = running.FollowAddon(c, r, a.pod)
+			a.State = follow(c, r, a.pod)
 		} else if level := enforcedOn(c, a.workload); level != "" {
 			a.Cause, a.Logged = cause.PodSecurity, "namespace "+a.workload.Namespace+" enforces Pod Security "+level
 		}

@@ -1,4 +1,4 @@
-// Package network checks the pod network: CNI agents, sandboxes, kube-proxy and CoreDNS.
+// Package network checks what a pod needs to start: CNI agents, sandboxes, mounts, kube-proxy and CoreDNS.
 package network
 
 import "github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -8,4 +8,5 @@ var Checks = []*check.Check{
 	agentCheck,
 	sandboxCheck,
 	addonCheck, forwardingCheck, loadBalancerCheck,
+	mountCheck,
 }

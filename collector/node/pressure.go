@@ -3,10 +3,12 @@ package node
 import (
 	"bytes"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -67,6 +69,12 @@ var NodeUnderPressure = &check.Problem{
 			{Say: "Restart that pod, and set podPidsLimit for the kubelet, so that one pod cannot take them all."},
 		}},
 	},
+	Explains: []check.Link{{
+		Effects: []finding.Problem{"addon_not_ready"}, Causes: []finding.Cause{running.Unschedulable.Cause}, Anywhere: true,
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return effect.Says("node.kubernetes.io/" + strings.ReplaceAll(string(root.Cause), "_", "-"))
+		},
+	}},
 }
 
 func judgePressure(c *state.Cluster, r *check.Result) {

@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
@@ -52,7 +53,7 @@ var NodeNotReady = &check.Problem{
 		{Cause: kubeletSilent, Meaning: "Its kubelet has stopped reporting: the machine or the kubelet is down, or cannot reach the API server."},
 		{Cause: finding.Other, Meaning: "Its kubelet says that it is not ready, for the reason in the evidence."},
 	},
-	Family: cause.ServiceMessage, Only: cause.OfRunningKubelet,
+	Family: cause.ServiceMessage, Only: slices.Concat(cause.OfRunningKubelet, running.OfRuntime),
 	Explains: whileDown(func(n *state.Node) bool { return !n.APIDUp && (n.Silent() || n.ShutDown()) }),
 }
 
@@ -115,5 +116,5 @@ func whyNotReady(c *state.Cluster, r *check.Result, n *state.Node) running.State
 		return running.FollowKubelet(c, r, n, running.State{Cause: kubeletSilent, Evidence: n.Kube.ReadyMessage})
 	}
 	line, _ := cause.KubeletLog.Read(n.Kube.ReadyMessage)
-	return running.State{Cause: cmp.Or(line.Cause, finding.Other), Evidence: n.Kube.ReadyMessage}
+	return running.FollowRuntime(c, r, n, running.State{Cause: cmp.Or(line.Cause, finding.Other), Evidence: n.Kube.ReadyMessage, Since: n.Kube.ReadySince})
 }

@@ -51,7 +51,7 @@ var NodeUnregistered = &check.Problem{
 		{Say: "If its Node was deleted, restart the kubelet on {node} to register it again."},
 	},
 	Family: cause.ServiceMessage, Only: cause.OfRunningKubelet,
-	Explains: []check.Link{{Effects: []finding.Problem{"controller_failing"}, Causes: []finding.Cause{cause.NodeNotRegistered}}},
+	Explains: []check.Link{{Effects: []finding.Problem{"controller_failing"}, Causes: []finding.Cause{cause.NodeNotRegistered, cause.KubeletUnauthorized}}},
 }
 
 func judgeRegistration(c *state.Cluster, r *check.Result) {

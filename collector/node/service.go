@@ -90,7 +90,7 @@ var ServiceUnhealthy = &check.Problem{
 		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
 			return !slices.Contains(check.Symptoms, root.Cause) && effect.Says(root.Subject)
 		},
-	}, running.Outage(func(c *state.Cluster, root *finding.Finding) bool {
+	}, running.HoldsUpEtcd(func(_ *state.Node, root *finding.Finding) bool { return root.Subject == "cri" }), running.Outage(func(c *state.Cluster, root *finding.Finding) bool {
 		// An API server outlives its kubelet, so the cluster must be seen to have none.
 		return root.Subject == state.KubeletService && !c.Fresh(state.Nodes) && running.ServiceDownEverywhere(c, root.Subject) && c.Node(root.Node).ControlPlane()
 	})},

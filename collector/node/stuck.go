@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/signs"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -46,7 +48,12 @@ var MachineStuck = &check.Problem{
 		{Cause: taskWaiting, Meaning: "The task that the finding names has begun, and has neither ended nor failed."},
 	},
 	Family:   cause.TaskMessage,
-	Explains: []check.Link{{Effects: []finding.Problem{"node_in_maintenance"}}},
+	Explains: append(signs.TakesDown(stopsShort), check.Link{Effects: []finding.Problem{"node_in_maintenance"}}, running.HoldsUpEtcd(stopsShort)),
+}
+
+// stopsShort reports a boot that has not got as far as starting the services.
+func stopsShort(n *state.Node, f *finding.Finding) bool {
+	return n.Talos.Machine.Data.Stage == "booting" && f.Subject != startServices && f.Cause != cause.BootTimeout && f.Cause != finding.Unknown
 }
 
 // taskQuery keeps the last line of each task that has not ended well, and the

@@ -63,7 +63,10 @@ var VolumeFull = &check.Problem{
 			return root.Subject == state.EphemeralVolume && (effect.Cause == "disk_pressure" || effect.Subject == "disk")
 		},
 	}, {
-		Effects: []finding.Problem{"service_unhealthy", "etcd_member_unhealthy", "static_pod_not_running", "cni_agent_down", "addon_not_ready", "sandbox_failing", "controller_failing"},
+		Effects: []finding.Problem{
+			"service_unhealthy", "etcd_member_unhealthy", "etcd_node_without_member", "static_pod_not_running", "cni_agent_down", "addon_not_ready", "sandbox_failing",
+			"controller_failing", "node_not_ready", "machine_stuck",
+		},
 		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
 			return root.Subject == state.EphemeralVolume && effect.Says("no space left on device")
 		},

@@ -2,6 +2,7 @@ package running
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -112,11 +113,31 @@ func FollowService(c *state.Cluster, r *check.Result, n *state.Node, id string, 
 		// In any other state the log is that of an earlier run, which was told to stop.
 		line, found := verdictOn(c, r, n, id, exited, run.Since)
 		if found && (line.Cause != finding.Other || told.Cause == run.Cause || told.Cause == finding.Other) {
-			return run.because(id, line, exited)
+			return FollowRuntime(c, r, n, run.because(id, line, exited))
 		}
 	}
 	return told
 }
+
+// FollowRuntime goes on to the log of a runtime that does not answer, although it passes its health check.
+func FollowRuntime(c *state.Cluster, r *check.Result, n *state.Node, run State) State {
+	if run.Cause != cause.RuntimeDown || !n.ServiceWorks(runtimeService) {
+		return run
+	}
+	if line, found := verdictOn(c, r, n, runtimeService, false, run.Since); found {
+		// It logs the errors of every container too, so only what is about itself is the reason.
+		if !slices.Contains(OfRuntime, line.Cause) {
+			line.Cause = finding.Other
+		}
+		return run.because(runtimeService, line, false)
+	}
+	return run
+}
+
+const runtimeService = "cri"
+
+// OfRuntime are the causes that keep a runtime that runs from serving.
+var OfRuntime = []finding.Cause{cause.RuntimeDataCorrupt, cause.ConfigInvalid, cause.NoSpace, cause.DiskIOError, cause.TooManyOpenFiles}
 
 // FollowKubelet looks for why a kubelet that works does not get through to Kubernetes.
 func FollowKubelet(c *state.Cluster, r *check.Result, n *state.Node, run State) State {
@@ -157,6 +178,22 @@ func FollowAddon(c *state.Cluster, r *check.Result, pod *state.AddonPod) State {
 		return run
 	}
 	return systemPod{n, pod.Namespace, pod.Name, pod.Health, cause.ContainerLog, addonQuery}.follow(c, r, run)
+}
+
+// FollowKubeProxy looks for why a kube-proxy that is ready leads a pod nowhere. It
+// has no probe, and goes on when it cannot write its rules.
+func FollowKubeProxy(c *state.Cluster, r *check.Result, proxy *state.AddonPod, run State) State {
+	name := string(state.KubeProxy)
+	kept := r.PodLog(c, c.Node(proxy.Node), state.ContainerLog(proxy.Namespace, proxy.Name, name), addonQuery).Current()
+	line, found := tell(kept, c.Now, false, hasLasted(c, run.Since))
+	if !found {
+		return run
+	}
+	if line.Cause == cause.IptablesUnavailable || line.Cause == cause.KernelModuleMissing {
+		run.Cause = line.Cause
+	}
+	run.Evidence, run.Logged = run.Evidence+"; "+run.Logged, name+": "+line.Message
+	return run
 }
 
 // FollowStaticPod looks for why a static pod does not do its job. Of a pod that

@@ -49,3 +49,22 @@ func ServiceDownEverywhere(c *state.Cluster, id string) bool {
 		return listed && !Service(service).OK
 	})
 }
+
+// HoldsUpEtcd links the loss of quorum to a root that keeps etcd from starting on a
+// control plane, where enough machines are up to make a majority.
+func HoldsUpEtcd(holdsUp func(*state.Node, *finding.Finding) bool) check.Link {
+	return check.Link{
+		Effects: []finding.Problem{"etcd_quorum_lost"}, Causes: []finding.Cause{"members_down"}, Anywhere: true,
+		If: func(c *state.Cluster, root, _ *finding.Finding) bool {
+			n := c.Node(root.Node)
+			etcd, _ := n.Service(state.EtcdService)
+			return n.ControlPlane() && etcd.State != state.ServiceRunning && MostControlPlanesAnswer(c) && holdsUp(n, root)
+		},
+	}
+}
+
+// MostControlPlanesAnswer reports that the machines that are up could make a quorum.
+func MostControlPlanesAnswer(c *state.Cluster) bool {
+	up := slices.DeleteFunc(slices.Clone(c.ControlPlanes), func(n *state.Node) bool { return !n.APIDUp })
+	return 2*len(up) > len(c.ControlPlanes)
+}
