@@ -19,7 +19,7 @@ import (
 var failingCheck = &check.Check{
 	Collector: "controller",
 	Needs:     []state.Input{state.ControllerLogs, state.Manifests, state.Services, state.Machines},
-	Uses:      []state.Input{state.Nodes, state.RBAC},
+	Uses:      []state.Input{state.Nodes, state.RBAC, state.Workloads},
 	Gauges:    []*metric.Desc{controllerFailing},
 	Problems:  []*check.Problem{ControllerFailing},
 	Judge:     judgeControllers,
@@ -63,17 +63,19 @@ var ControllerFailing = &check.Problem{
 	}, {
 		Effects: []finding.Problem{"service_unhealthy"}, Causes: []finding.Cause{cause.DeviceMissing}, If: awaitsModule,
 	}, {
+		// It gives up at the first mount that fails, and so holds up the rest.
 		Effects: []finding.Problem{"service_unhealthy"}, Causes: []finding.Cause{cause.VolumePending},
 		If: func(_ *state.Cluster, root, _ *finding.Finding) bool { return root.Subject == "block.MountController" },
 	}, {
-		Effects: []finding.Problem{"no_connectivity"},
+		Effects: []finding.Problem{"no_connectivity"}, Causes: []finding.Cause{"no_default_route"},
 		If: func(_ *state.Cluster, root, _ *finding.Finding) bool {
 			return root.Subject == "network.RouteSpecController" && root.Says("DstLength:0 ")
 		},
 	}, {
+		// A link that cannot be made or bonded stays down, unlike one whose MTU is refused.
 		Effects: []finding.Problem{"link_down"},
 		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
-			return root.Cause == cause.LinkSettingRefused && root.Says(`"`+effect.Subject+`"`)
+			return root.Cause == cause.LinkSettingRefused && (root.Says(`link "`+effect.Subject+`"`) || root.Says(`settings for "`+effect.Subject+`"`))
 		},
 	}, {
 		Effects: []finding.Problem{"etcd_member_unhealthy", "etcd_node_without_member"}, Causes: append([]finding.Cause{cause.NoNodeIP}, check.Symptoms...),
@@ -123,12 +125,12 @@ func countsInBoot(n *state.Node, failure state.ControllerFailure) bool {
 	return n.Talos.Machine.Data.Stage == "booting" && (machineControllers.Match(failure.Controller) || heldUp(n, failure.Controller) != "")
 }
 
-var failedModule = regexp.MustCompile(`error loading module "([a-z0-9]+)`)
+var awaitedFile = regexp.MustCompile(`file "\S*/([\w-]+)" to exist`)
 
-// awaitsModule reports a service that is named after a module that does not load, or waits for a file that is.
+// awaitsModule reports a service that waits for the device or the driver of a module that does not load.
 func awaitsModule(_ *state.Cluster, root, effect *finding.Finding) bool {
-	return slices.ContainsFunc(failedModule.FindAllStringSubmatch(strings.Join(root.Evidence, " "), -1), func(module []string) bool {
-		return strings.HasPrefix(effect.Subject, "ext-"+module[1]) || effect.Says("/"+module[1])
+	return slices.ContainsFunc(awaitedFile.FindAllStringSubmatch(strings.Join(effect.Evidence, " "), -1), func(file []string) bool {
+		return root.Says(`error loading module "` + file[1] + `"`)
 	})
 }
 

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +17,7 @@ import (
 var manifestCheck = &check.Check{
 	Collector: "controller",
 	Needs:     []state.Input{state.Manifests, state.ControllerLogs, state.Services, state.Machines},
-	Uses:      []state.Input{state.Nodes},
+	Uses:      []state.Input{state.Nodes, state.Workloads},
 	Gauges:    []*metric.Desc{manifestNotApplied},
 	Problems:  []*check.Problem{ManifestNotApplied},
 	Judge:     judgeManifests,
@@ -50,15 +51,17 @@ var ManifestNotApplied = &check.Problem{
 	Explains: []check.Link{withoutCNI},
 }
 
-// withoutCNI is for manifests that fail in a cluster with no DaemonSet of a CNI, and no node that works without one.
+// withoutCNI is for a manifest of a CNI that fails, in a cluster that has no DaemonSet of one, and no node that works.
 var withoutCNI = check.Link{
 	Effects: []finding.Problem{"sandbox_failing"}, Causes: []finding.Cause{cause.CNINotInitialized}, Anywhere: true,
 	If: func(c *state.Cluster, root, _ *finding.Finding) bool {
-		return (root.Cause == cause.ManifestDownloadFailed || root.Cause == cause.ManifestInvalid) && c.Fresh(state.Workloads) &&
+		return (root.Cause == cause.ManifestDownloadFailed || root.Cause == cause.ManifestInvalid) && c.Fresh(state.Nodes, state.Workloads) &&
 			len(c.WorkloadsOf(state.Flannel))+len(c.WorkloadsOf(state.Cilium))+len(c.WorkloadsOf(state.Calico)) == 0 &&
-			!slices.ContainsFunc(c.Nodes, (*state.Node).Ready)
+			(namesCNI(root.Subject) || slices.ContainsFunc(root.Evidence, namesCNI)) && !slices.ContainsFunc(c.Nodes, (*state.Node).Ready)
 	},
 }
+
+var namesCNI = regexp.MustCompile(`(?i)\b(cni|cilium|calico|canal|tigera|flannel)\b`).MatchString
 
 var readFailingController = []finding.Step{
 	{Say: "Read what the controller last logged on {node}.", Run: "talosctl -n {address} logs controller-runtime | grep {name} | tail"},

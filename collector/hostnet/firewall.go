@@ -3,7 +3,6 @@ package hostnet
 import (
 	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -18,7 +17,7 @@ import (
 var firewallCheck = &check.Check{
 	Collector: "network",
 	Needs:     []state.Input{state.Networks},
-	Uses:      []state.Input{state.Manifests, state.KernelLog},
+	Uses:      []state.Input{state.Manifests, state.KernelLog, state.Nodes, state.Machines},
 	Problems:  []*check.Problem{FirewallBlocks},
 	Alerts: []check.Alert{{
 		Name: "TalosFirewallBlocksCluster", Lists: check.ByNode, For: 5 * time.Minute, MutedBy: check.ColdStart,
@@ -68,7 +67,15 @@ var FirewallBlocks = &check.Problem{
 			return root.Subject == state.KubeAPIServer && root.Says(shutOut(effect.Node))
 		},
 	}, {
-		Effects: append([]finding.Problem{"no_connectivity"}, callers...), Causes: append([]finding.Cause{noWayOut}, unanswered...), If: check.RootHas(repliesDropped),
+		Effects: append([]finding.Problem{"no_connectivity"}, callers...), Causes: append([]finding.Cause{noWayOut}, unanswered...),
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			if root.Cause != repliesDropped {
+				return false
+			}
+			// What fails over the other protocol has a reason of its own.
+			overTCP := effect.Cause == cause.DiscoveryUnreachable || effect.Cause == cause.RegistryUnreachable
+			return overTCP && root.Says("TCP ports") || !overTCP && root.Says("UDP ports")
+		},
 	}},
 }
 
@@ -87,8 +94,11 @@ func flowsOf(c *state.Cluster) []flow {
 		{state.EtcdService, "tcp", 2380, c.ControlPlanes, c.ControlPlanes},
 		{"trustd", "tcp", 50001, workers, c.ControlPlanes},
 		{state.KubeletService, "tcp", 10250, c.ControlPlanes, c.Nodes},
-		// The API server may have another port, so this one counts only for a node that reaches none.
-		{state.KubeAPIServer, "tcp", 6443, slices.DeleteFunc(slices.Clone(workers), func(n *state.Node) bool { return !n.Talos.KubePrismDown.Current() }), c.ControlPlanes},
+	}
+	// The API server may have another port, or a load balancer, so this one counts only for a node that reaches none.
+	if anAPIServerIsUp(c) {
+		cutOff := slices.DeleteFunc(slices.Clone(workers), func(n *state.Node) bool { return !n.Talos.KubePrismDown.Current() })
+		flows = append(flows, flow{state.KubeAPIServer, "tcp", 6443, cutOff, c.ControlPlanes})
 	}
 	// Any other CNI may use another port, or none.
 	if slices.ContainsFunc(c.ControlPlanes, appliesFlannel) {
@@ -138,11 +148,11 @@ func judgeFirewalls(c *state.Cluster, r *check.Result) {
 // where the port is open to a public one. That may be the address of its NAT.
 func mayBeTranslated(from []netip.Addr, to *state.Network, f flow) bool {
 	isDirect := func(address netip.Addr) bool {
-		return address.Is4() && !address.IsPrivate() || isOnLink(to, address)
+		return address.Is4() && isPublic(address) || isOnLink(to, address)
 	}
 	return !slices.ContainsFunc(from, isDirect) && slices.ContainsFunc(to.Firewall.Rules, func(rule state.FirewallRule) bool {
 		return slices.ContainsFunc(rule.From, func(source netip.Prefix) bool {
-			return !source.Addr().IsPrivate() && to.Firewall.Admits(f.protocol, f.port, source.Addr())
+			return source.Addr().Is4() && isPublic(source.Addr()) && to.Firewall.Admits(f.protocol, f.port, source.Addr())
 		})
 	})
 }
@@ -153,22 +163,13 @@ func judgeReplies(c *state.Cluster, r *check.Result, n *state.Node, firewall sta
 	if firewall.Blocks || len(firewall.Rules) == 0 || state.MinorOf(n.TalosVersion()) >= admitsRepliesFrom {
 		return
 	}
-	for _, line := range append(failingLookups(c, n), failingCalls(c, n)...) {
-		call := failedCall.FindStringSubmatch(line.Message)
-		if call == nil {
-			continue
-		}
-		server, err := netip.ParseAddrPort(call[2])
-		if err == nil && !firewall.Admits(call[1], firstEphemeral, server.Addr()) && !firewall.Admits(call[1], lastEphemeral, server.Addr()) {
-			r.Report(FirewallBlocks, finding.Labels{Cause: repliesDropped, Node: n.Name, Subject: "replies"}, n.Target(), line.First,
-				fmt.Sprintf("%s ports %d to %d are closed to %s", strings.ToUpper(call[1]), firstEphemeral, lastEphemeral, server.Addr()), signs.Quote(line))
-			return
+	for _, call := range unansweredCalls(c, n) {
+		if call.timedOut && !firewall.Admits(call.protocol, firstEphemeral, call.server) && !firewall.Admits(call.protocol, lastEphemeral, call.server) {
+			r.Report(FirewallBlocks, finding.Labels{Cause: repliesDropped, Node: n.Name, Subject: "replies"}, n.Target(), call.First,
+				fmt.Sprintf("%s ports %d to %d are closed to %s", strings.ToUpper(call.protocol), firstEphemeral, lastEphemeral, call.server), signs.Quote(call.Line))
 		}
 	}
 }
-
-// failedCall matches the protocol and the server in an error of Go's network stack.
-var failedCall = regexp.MustCompile(`(?:read|dial) (tcp|udp) (?:\S+->)?(\S+): i/o timeout`)
 
 // addressesOf gives all that a node may call from, whether or not it answers.
 func addressesOf(n *state.Node) (addresses []netip.Addr) {

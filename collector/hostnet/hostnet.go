@@ -57,3 +57,9 @@ func describeLinks(network *state.Network) string {
 func isOnLink(network *state.Network, address netip.Addr) bool {
 	return slices.ContainsFunc(network.Addresses, func(subnet netip.Prefix) bool { return subnet.Contains(address) })
 }
+
+var carrierNAT = netip.MustParsePrefix("100.64.0.0/10")
+
+func isPublic(address netip.Addr) bool {
+	return address.IsGlobalUnicast() && !address.IsPrivate() && !carrierNAT.Contains(address)
+}

@@ -36,13 +36,17 @@ var KubePrismUnhealthy = &check.Problem{
 
 func judgeKubePrism(c *state.Cluster, r *check.Result) {
 	// Where no API server is up, that is the fault.
-	serverIsUp := c.Fresh(state.Nodes) || c.Kube == nil && slices.ContainsFunc(c.ControlPlanes, func(n *state.Node) bool {
-		return n.APIDUp && n.Talos.Machine.Current().Ready && !n.Talos.KubePrismDown.Data
-	})
+	serverIsUp := anAPIServerIsUp(c)
 	for n, down := range check.Each(r, c.Nodes, "KubePrism", func(n *state.TalosNode) *state.View[bool] { return &n.KubePrismDown }) {
 		if *down && serverIsUp && isInPlace(c, n) {
 			r.Report(KubePrismUnhealthy, finding.Labels{Cause: cause.APIServerUnreachable, Node: n.Name, Subject: "kubeprism"}, n.Target(), check.NoStart,
 				"KubePrism has no healthy upstream")
 		}
 	}
+}
+
+func anAPIServerIsUp(c *state.Cluster) bool {
+	return c.Fresh(state.Nodes) || c.Kube == nil && slices.ContainsFunc(c.ControlPlanes, func(n *state.Node) bool {
+		return n.APIDUp && n.Talos.Machine.Current().Ready && !n.Talos.KubePrismDown.Data
+	})
 }

@@ -51,41 +51,58 @@ var NodeIPWrong = &check.Problem{
 		check.Link{
 			Effects: []finding.Problem{"service_unhealthy"}, Causes: append([]finding.Cause{cause.NodeIPMissing}, check.Symptoms...),
 			If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
-				return root.Cause != nodeIPOtherNetwork && effect.Subject == state.KubeletService
+				return root.Cause != nodeIPOtherNetwork && root.Cause != nodeIPShared && effect.Subject == state.KubeletService
 			},
 		},
 	),
 }
 
 func judgeNodeIPs(c *state.Cluster, r *check.Result) {
-	users := map[netip.Addr][]string{}
-	for n, network := range networks(r, c.Nodes) {
-		if usesPick(n, network) {
-			users[network.NodeIPs[0]] = append(users[network.NodeIPs[0]], n.Name)
-		}
-	}
+	shared := sharedNodeIPs(c)
 	for n, network := range networks(r, c.Nodes) {
 		if len(network.Addresses) == 0 || !isInPlace(c, n) || n.LeavesOut(state.KubeletService) {
 			continue
 		}
 		why, address, evidence := judgeNodeIP(c, n, network)
-		if usesPick(n, network) && len(users[network.NodeIPs[0]]) > 1 {
-			sharing := users[network.NodeIPs[0]]
-			why, address, evidence = nodeIPShared, network.NodeIPs[0].String(), "it is the node IP of "+check.ListSome(sharing, len(sharing), 5)
+		if ip := reportedIP(n); shared[ip] != nil && why != cause.NodeIPMissing {
+			why, address, evidence = nodeIPShared, ip, "it is the node IP of "+check.ListSome(shared[ip], len(shared[ip]), 5)
 		}
 		if why == "" {
 			continue
 		}
 		f := r.Report(NodeIPWrong, finding.Labels{Cause: why, Node: n.Name, Subject: address}, n.Target(), check.NoStart, evidence, "the machine has "+describeAddresses(network))
-		if why == nodeIPOtherNetwork && allOthers(c, n, func(other *state.Network) bool { return isOnLink(other, network.NodeIPs[0]) }) {
+		reaches := func(other *state.Network) bool {
+			return isOnLink(other, network.NodeIPs[0]) && !other.Holds(network.NodeIPs[0])
+		}
+		if why == nodeIPOtherNetwork && allOthers(c, n, reaches) {
 			f.Severity, f.Evidence = finding.Info, append(f.Evidence, "the control planes are on that network too")
 		}
 	}
 }
 
-// usesPick reports a kubelet that is heard from, with the node IP that Talos picked.
-func usesPick(n *state.Node, network *state.Network) bool {
-	return len(network.NodeIPs) > 0 && n.KubeFresh && !n.Silent() && len(n.Kube.Addresses) > 0 && n.Kube.Addresses[0] == network.NodeIPs[0].String()
+// reportedIP is the address in the Node of a machine that answers, and whose kubelet is heard from.
+func reportedIP(n *state.Node) string {
+	if !n.APIDUp || !n.KubeFresh || n.Silent() || len(n.Kube.Addresses) == 0 {
+		return ""
+	}
+	return n.Kube.Addresses[0]
+}
+
+// sharedNodeIPs names the machines that have each address that several report.
+func sharedNodeIPs(c *state.Cluster) map[string][]string {
+	first, shared := make(map[string]*state.Node, len(c.Nodes)), map[string][]string{}
+	for _, n := range c.Nodes {
+		switch ip := reportedIP(n); {
+		case ip == "" || !has(n, ip):
+		case first[ip] == nil:
+			first[ip] = n
+		case shared[ip] == nil:
+			shared[ip] = []string{first[ip].Name, n.Name}
+		default:
+			shared[ip] = append(shared[ip], n.Name)
+		}
+	}
+	return shared
 }
 
 // judgeNodeIP returns no cause for a node IP that is right.

@@ -15,7 +15,7 @@ import (
 var routeCheck = &check.Check{
 	Collector: "network",
 	Needs:     []state.Input{state.Machines},
-	Uses:      []state.Input{state.KernelLog},
+	Uses:      []state.Input{state.KernelLog, state.Networks},
 	Problems:  []*check.Problem{NoConnectivity},
 	Alerts: []check.Alert{{
 		Name: "TalosNoConnectivity", Labels: []check.Label{check.ByNode}, For: 10 * time.Minute, MutedBy: check.NodeDown | check.ColdStart,
@@ -39,32 +39,21 @@ var NoConnectivity = &check.Problem{
 	},
 	Causes: []finding.CauseEntry{
 		{Cause: noDefaultRoute, Meaning: "The node has no default route. Where network probes are configured, it is one of those that fails."},
-		{Cause: noWayOut, Meaning: "Neither its DNS servers nor others that it calls by address answer: its default route leads to a gateway that is down, or that does not let it out.", Steps: []finding.Step{
+		{Cause: noWayOut, Meaning: "Its DNS servers and others beyond its own network do not answer: its default route leads to a gateway that is down, or that does not let it out.", Steps: []finding.Step{
 			{Say: "See which gateway {node} uses. Of several default routes, the one with the lowest metric wins.", Run: "talosctl -n {address} get routes"},
 			{Say: "Correct that route, or let the node through the gateway, its NAT and its firewall."},
 		}},
 	},
 	Explains: []check.Link{{
-		Effects: callers, Causes: unanswered,
+		Effects: callers, Causes: unanswered, If: check.RootHas(noWayOut),
 	}, {
 		Effects: callers,
 		If: func(_ *state.Cluster, _, effect *finding.Finding) bool {
-			return effect.Says("network is unreachable") || effect.Says("waiting on: connectivity") || effect.Says("find default route")
+			// The kernel refuses a route in the same words, and that is why there is none.
+			return effect.Says("network is unreachable") && !effect.Says("error adding route") || effect.Says("waiting on: connectivity") || effect.Says("find default route")
 		},
 	}},
 }
-
-// callers are the problems of all on a node that calls out of it.
-var callers = []finding.Problem{
-	"machine_not_ready", "dns_failing", "ntp_failing", "time_not_synced", "discovery_failing", "service_unhealthy", "etcd_member_unhealthy", "etcd_node_without_member",
-	"static_pod_not_running", "cni_agent_down", "addon_not_ready", "sandbox_failing", "machine_stuck", "controller_failing", "dns_forwarding_failing",
-}
-
-// unresolved are the causes of a caller that gets no answer from DNS, and unanswered those of one that gets none at all.
-var (
-	unresolved = []finding.Cause{cause.NTPLookupFailed, cause.DiscoveryLookupFailed, cause.RegistryDNS, cause.DNSLookupFailed, cause.DNSUpstreamUnreachable, cause.ImagePullPending}
-	unanswered = append([]finding.Cause{cause.NTPUnreachable, cause.DiscoveryUnreachable, cause.RegistryUnreachable}, unresolved...)
-)
 
 func judgeRoutes(c *state.Cluster, r *check.Result) {
 	for n, machine := range check.Each(r, c.Nodes, "machine status", func(n *state.TalosNode) *state.View[state.Machine] { return &n.Machine }) {
@@ -76,17 +65,32 @@ func judgeRoutes(c *state.Cluster, r *check.Result) {
 		})
 		if i >= 0 {
 			r.Report(NoConnectivity, finding.Labels{Cause: noDefaultRoute, Node: n.Name, Subject: "network"}, n.Target(), check.NoStart, "Talos is "+machine.Unmet[i].Reason)
-		} else if dns, others := failingLookups(c, n), failingCalls(c, n); len(dns) > 0 && len(others) > 0 {
-			r.Report(NoConnectivity, finding.Labels{Cause: noWayOut, Node: n.Name, Subject: "network"}, n.Target(), dns[0].First, signs.Quote(dns[0]), signs.Quote(others[0]))
+		} else if lines := lostAtGateway(c, n); len(lines) > 0 {
+			f := r.Report(NoConnectivity, finding.Labels{Cause: noWayOut, Node: n.Name, Subject: "network"}, n.Target(), lines[0].First)
+			for _, line := range lines {
+				f.Evidence = append(f.Evidence, signs.Quote(line))
+			}
 		}
 	}
 }
 
-// failingCalls returns the calls to a time server or to discovery that had an address, and got no answer.
-func failingCalls(c *state.Cluster, n *state.Node) []cause.Line {
-	lines := slices.Concat(signs.Recent(c, n, cause.TimeMessage, signs.Ongoing), signs.Recent(c, n, cause.DiscoveryMessage, signs.Ongoing))
-	return slices.DeleteFunc(lines, func(line cause.Line) bool {
-		return !slices.Contains([]finding.Cause{cause.NTPUnreachable, cause.DiscoveryUnreachable}, line.Cause) ||
-			!strings.Contains(line.Message, "i/o timeout") && !strings.Contains(line.Message, "no route to host")
-	})
+// lostAtGateway returns the lines that show the fault to lie on the way out, and not with
+// one server. Failing DNS is among them, since many a cluster does without the rest.
+func lostAtGateway(c *state.Cluster, n *state.Node) []cause.Line {
+	network := &n.Talos.Network.Data
+	if len(network.Addresses) == 0 || len(failingLookups(c, n)) == 0 {
+		return nil
+	}
+	routed := slices.DeleteFunc(unansweredCalls(c, n), func(call call) bool { return isOnLink(network, call.server) })
+	if len(routed) == 0 || routed[0].Family != cause.DNSMessage {
+		return nil
+	}
+	dns := routed[0]
+	if i := slices.IndexFunc(routed, func(other call) bool { return other.server != dns.server }); i >= 0 {
+		return []cause.Line{dns.Line, routed[i].Line}
+	}
+	if !dns.timedOut && isPublic(dns.server) {
+		return []cause.Line{dns.Line}
+	}
+	return nil
 }

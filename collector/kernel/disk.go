@@ -77,7 +77,9 @@ func judgeDisks(c *state.Cluster, r *check.Result) {
 // doubtISCSI is for a Talos that lists no disks. There a pod's iSCSI volume has the same
 // kind of name as a local disk, and logs the same errors when it is pulled away.
 func doubtISCSI(n *state.Node, f *finding.Finding) {
-	if _, attaches := n.Service("ext-iscsid"); attaches && len(n.Talos.Storage.Data.Disks) == 0 && strings.HasPrefix(f.Subject, "sd") && !signs.Unwell(n) {
+	const listsDisksFrom = 8
+	_, attaches := n.Service("ext-iscsid")
+	if attaches && state.MinorOf(n.TalosVersion()) < listsDisksFrom && strings.HasPrefix(f.Subject, "sd") && f.Cause != cause.DiskLinkError && !signs.Unwell(n) {
 		f.Severity, f.Evidence = finding.Info, append(f.Evidence, "the node works, and this may be the iSCSI volume of a pod")
 	}
 }

@@ -29,7 +29,7 @@ var StorageStalled = &check.Problem{
 		Effects: []finding.Problem{"machine_stuck"}, Causes: []finding.Cause{"task_waiting", cause.UnmountBusy, cause.PodsNotStopping, finding.Unknown, finding.Other},
 		If: func(c *state.Cluster, root, _ *finding.Finding) bool { return isStopping(c.Node(root.Node)) },
 	}, {
-		Effects: []finding.Problem{"volume_mount_failing"}, Causes: []finding.Cause{finding.Other, cause.StorageUnreachable},
+		Effects: []finding.Problem{"volume_mount_failing"}, Causes: []finding.Cause{cause.StorageUnreachable},
 	}},
 }
 

@@ -73,7 +73,7 @@ var AddonNotReady = &check.Problem{
 	},
 	Causes: []finding.CauseEntry{
 		{Cause: podAbsent, Meaning: "It has fewer pods than it should.", Steps: describeWorkload},
-		running.CrashLoop, running.ImagePull, running.NotReady, running.Unschedulable, noServiceProxy,
+		running.CrashLoop, running.ImagePull, running.NotReady, running.Unschedulable, noServiceProxy, running.ServiceProxyFailing,
 	},
 	Family: cause.ContainerMessage, Only: cause.OfAddons,
 	Explains: []check.Link{{
@@ -86,6 +86,7 @@ var AddonNotReady = &check.Problem{
 }
 
 func judgeAddons(c *state.Cluster, r *check.Result) {
+	logs := follower{c: c, r: r}
 	for _, addon := range []state.Addon{state.KubeProxy, state.CoreDNS} {
 		pods, installed := Count(c, addon)
 		if !installed {
@@ -100,7 +101,7 @@ func judgeAddons(c *state.Cluster, r *check.Result) {
 			} else if cover == nil {
 				continue
 			}
-			why := follow(c, r, pod)
+			why := logs.follow(pod)
 			if pod.Addon == state.KubeProxy && why.Explained() && elsewhere && c.Node(pod.Node).CNINotInitialized() {
 				cover = nil // It needs no CNI, and the CNI may need it.
 			}

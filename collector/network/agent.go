@@ -60,7 +60,7 @@ var CNIAgentDown = &check.Problem{
 	Steps:  readAgentLog,
 	Causes: []finding.CauseEntry{
 		{Cause: podAbsent, Meaning: "Its DaemonSet has no pod on the node.", Steps: describeWorkload},
-		running.CrashLoop, running.ImagePull, running.NotReady, noServiceProxy,
+		running.CrashLoop, running.ImagePull, running.NotReady, noServiceProxy, running.ServiceProxyFailing,
 		{Cause: cause.PodSecurity, Meaning: "Its DaemonSet can make no pods: an agent needs the host's network, and its namespace enforces a Pod Security level that forbids that.", Steps: []finding.Step{
 			{Say: "Let the namespace have privileged pods.", Run: "kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=privileged --overwrite"},
 		}},
@@ -76,7 +76,7 @@ var CNIAgentDown = &check.Problem{
 		},
 	}, {
 		// CoreDNS, unlike kube-proxy, is on the pod network.
-		Effects: []finding.Problem{"addon_not_ready"}, Causes: []finding.Cause{cause.APIServerUnreachable, cause.NotReady, noServiceProxy.Cause},
+		Effects: []finding.Problem{"addon_not_ready"}, Causes: []finding.Cause{cause.APIServerUnreachable, cause.NotReady, noServiceProxy.Cause, running.ServiceProxyFailing.Cause},
 		If: func(_ *state.Cluster, _, effect *finding.Finding) bool {
 			return effect.Subject == string(state.CoreDNS)
 		},
@@ -95,6 +95,7 @@ var (
 )
 
 func judgeAgents(c *state.Cluster, r *check.Result) {
+	logs := follower{c: c, r: r}
 	for _, a := range agentsOf(c) {
 		if a.node.Ready() {
 			r.SetBool(cniAgentReady, a.OK, a.node.Name, string(a.workload.Addon))
@@ -103,7 +104,7 @@ func judgeAgents(c *state.Cluster, r *check.Result) {
 			continue
 		}
 		if a.pod != nil {
-			a.State = follow(c, r, a.pod)
+			a.State = logs.follow(a.pod)
 		} else if level := enforcedOn(c, a.workload); level != "" {
 			a.Cause, a.Logged = cause.PodSecurity, "namespace "+a.workload.Namespace+" enforces Pod Security "+level
 		}

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"strings"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
@@ -38,18 +39,33 @@ var mountErrors = &state.LogQuery{Match: cause.MountError, Keep: state.KeepLates
 
 func judgeMounts(c *state.Cluster, r *check.Result) {
 	for _, pod := range c.Kube.StuckPods.Data {
-		n := c.Node(pod.Node)
-		if pod.Wait != state.WaitsForVolume || pod.Since.IsZero() || c.Now.Sub(pod.Since) < mountLimit || n == nil || !n.Ready() ||
-			r.Logs[n.Name] == nil && len(r.Logs) == sampledNodes {
+		if pod.Wait != state.WaitsForVolume || pod.Since.IsZero() || c.Now.Sub(pod.Since) < mountLimit {
 			continue
 		}
-		if line := state.Latest(r.Log(n, state.KubeletLog, mountErrors).Current(), pod.Name); line != nil {
-			f := r.Report(VolumeMountFailing, finding.Labels{Cause: line.Cause, Node: n.Name, Subject: state.KubeletService},
-				n.TargetObject(pod.Namespace, pod.Name), pod.Since, "kubelet: "+line.Message)
-			// It may be the fault of that one volume.
-			if line.Cause == finding.Other {
-				f.Severity = finding.Info
-			}
+		n := c.Node(pod.Node)
+		if n == nil || !n.Ready() || r.Logs[n.Name] == nil && len(r.Logs) == sampledNodes {
+			continue
 		}
+		line := state.Latest(r.Log(n, state.KubeletLog, mountErrors).Current(), pod.Name)
+		if line == nil {
+			continue
+		}
+		about, evidence := finding.Labels{Cause: line.Cause, Node: n.Name, Subject: state.KubeletService}, []string{"kubelet: " + line.Message}
+		switch {
+		case lacksISCSI(n, line):
+			about.Cause, evidence = cause.ExtensionMissing, append(evidence, "Longhorn needs iscsi-tools, and the node has no service "+iscsiService)
+		case line.Cause == finding.Other || line.Cause == cause.VolumeNotAttached:
+			about.Severity = finding.Info // It may be the fault of that one volume.
+		}
+		r.Report(VolumeMountFailing, about, n.TargetObject(pod.Namespace, pod.Name), pod.Since, evidence...)
 	}
+}
+
+const iscsiService = "ext-iscsid"
+
+// lacksISCSI reports a volume of Longhorn, which does not start on a node without iscsiadm.
+func lacksISCSI(n *state.Node, line *cause.Line) bool {
+	_, listed := n.Service(iscsiService)
+	return !listed && n.Talos.Services.Fresh() && strings.Contains(line.Message, "/driver.longhorn.io^") &&
+		(line.Cause == cause.VolumeNotAttached || line.Cause == cause.CSIDriverMissing)
 }

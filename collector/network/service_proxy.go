@@ -20,22 +20,46 @@ var noServiceProxy = finding.CauseEntry{
 }
 
 // serviceAddress matches a call to the first address of a range, which the kubernetes Service has.
-var serviceAddress = regexp.MustCompile(`(\.0\.1|::1\]):443\b`)
+var serviceAddress = regexp.MustCompile(`(\b(10|100|172|192|198)\.\d+\.0\.1|\w::1\]):443\b`)
 
-// follow looks for why an add-on's pod is down, and holds what it says against the cluster.
-func follow(c *state.Cluster, r *check.Result, pod *state.AddonPod) running.State {
-	run := running.FollowAddon(c, r, pod)
+// follower looks for why the pods of add-ons are down, and holds what they say against the cluster.
+type follower struct {
+	c *state.Cluster
+	r *check.Result
+	// proxies are the ready pods of kube-proxy by node, once one is needed.
+	proxies map[string]*state.AddonPod
+}
+
+func (f *follower) follow(pod *state.AddonPod) running.State {
+	run := running.FollowAddon(f.c, f.r, pod)
 	if run.Cause != cause.APIServerUnreachable || !serviceAddress.MatchString(run.Line.Message) {
 		return run
 	}
-	// Elsewhere than on Talos, kube-proxy may be no pod. Any CNI but flannel may stand in for it, though not for its own agent.
-	if c.IsTalos() && len(c.WorkloadsOf(state.KubeProxy)) == 0 && (pod.Addon != state.CoreDNS || len(c.WorkloadsOf(state.Flannel)) > 0) {
+	if proxy := f.proxyOn(pod.Node); proxy != nil {
+		return running.FollowKubeProxy(f.c, f.r, proxy, run)
+	}
+	if lacksProxy(f.c, pod.Addon) {
 		run.Cause = noServiceProxy.Cause
 	}
-	for _, proxy := range c.Kube.AddonPods.Data {
-		if proxy.Addon == state.KubeProxy && proxy.Node == pod.Node && proxy.Health.Ready && !proxy.Deleting {
-			return running.FollowKubeProxy(c, r, proxy, run)
+	return run
+}
+
+func (f *follower) proxyOn(node string) *state.AddonPod {
+	if f.proxies == nil {
+		f.proxies = map[string]*state.AddonPod{}
+		for _, pod := range f.c.LivePodsOf(state.KubeProxy) {
+			if pod.Health.Ready {
+				f.proxies[pod.Node] = pod
+			}
 		}
 	}
-	return run
+	return f.proxies[node]
+}
+
+// lacksProxy is sure only on Talos, since elsewhere kube-proxy may be no pod. Any
+// CNI but flannel may stand in for it, though not for its own agent.
+func lacksProxy(c *state.Cluster, caller state.Addon) bool {
+	has := func(addon state.Addon) bool { return len(c.WorkloadsOf(addon)) > 0 }
+	return c.IsTalos() && !has(state.KubeProxy) &&
+		(caller == state.Cilium || caller == state.Calico && !has(state.Cilium) || has(state.Flannel) && !has(state.Cilium) && !has(state.Calico))
 }

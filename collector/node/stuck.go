@@ -51,9 +51,11 @@ var MachineStuck = &check.Problem{
 	Explains: append(signs.TakesDown(stopsShort), check.Link{Effects: []finding.Problem{"node_in_maintenance"}}, running.HoldsUpEtcd(stopsShort)),
 }
 
-// stopsShort reports a boot that has not got as far as starting the services.
+// stopsShort reports a boot that has not got as far as the kubelet, in a task that waits for no service.
 func stopsShort(n *state.Node, f *finding.Finding) bool {
-	return n.Talos.Machine.Data.Stage == "booting" && f.Subject != startServices && f.Cause != cause.BootTimeout && f.Cause != finding.Unknown
+	kubelet, _ := n.Service(state.KubeletService)
+	return n.Talos.Machine.Data.Stage == "booting" && kubelet.State != state.ServiceRunning &&
+		f.Subject != "" && f.Subject != startServices && !f.Says(`service "`)
 }
 
 // taskQuery keeps the last line of each task that has not ended well, and the

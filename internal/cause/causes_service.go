@@ -1,11 +1,7 @@
 package cause
 
 import (
-	"bytes"
-	"cmp"
 	"slices"
-	"strings"
-	"sync"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
@@ -295,53 +291,4 @@ var kubeletUnauthorized = finding.CauseEntry{
 	Steps:          steps(run("Look for a request from {node} that nothing has approved or signed.", "kubectl get csr"), say("If there is none, compare the clock and the cluster secrets of {node} with those of the control planes.")),
 	Transient:      []string{`(register node|ensure lease exists).*(: unauthorized|user "system:anonymous")`, `failed to list .*user "system:anonymous"`},
 	UsualAtStartup: true,
-}
-
-// Why a node cannot mount the volume of a pod.
-const (
-	CSIDriverMissing   finding.Cause = "csi_driver_missing"
-	StorageUnreachable finding.Cause = "storage_unreachable"
-)
-
-// MountCauses are those of MountError.
-var MountCauses = slices.Concat(pick(serviceCauses, ISCSIRecordInvalid), pick(clientCauses, ExtensionMissing, KubeletMountMissing), []finding.CauseEntry{
-	withPatterns(pick(addonCauses, KernelModuleMissing)[0], `modprobe: (fatal: )?module \S+ not found`, `unknown filesystem type`, `mount\.\w+: no such device`, `failed to load \w+ kernel module`),
-	withPatterns(pick(fileCauses, ReadOnlyPath)[0], `mkdir /\S+ read-only file system`),
-	withPatterns(filesystemCauses[0], `structure needs cleaning`, `found errors on device .* but could not correct`, `can't read superblock`),
-	{
-		Cause:   CSIDriverMissing,
-		Meaning: "The CSI driver of the volume has not registered with the kubelet: its pod does not run on the node, or uses another folder than /var/lib/kubelet.",
-		Steps: steps(
-			run("See whether the pod of the driver runs on {node}.", "kubectl get pods -A -o wide --field-selector spec.nodeName={node}"),
-			say("If there is none, let its DaemonSet tolerate the node, and label its namespace pod-security.kubernetes.io/enforce=privileged."),
-		),
-		Patterns: []string{`not found in the list of registered csi drivers`, `dial unix \S*csi\S*\.sock: connect: `},
-	},
-	{
-		Cause:    StorageUnreachable,
-		Meaning:  "The node does not reach the server that has the volume.",
-		Steps:    append(readKernelLog("ceph|nfs|iscsi|cifs|nvme"), say("Bring back the server in the evidence, or let {node} reach it.")),
-		Patterns: []string{`no mds (server )?is up`, `mount(\.\w+| error\S*)[: ].*(connection (timed out|refused)|no route to host|failed to resolve server)`, `iscsiadm: (cannot make connection|connect to \S+ timed out)`},
-	},
-	{
-		Cause:   finding.Other,
-		Meaning: "The mount fails with an error that the exporter does not know.",
-	},
-})
-
-var mountRules = sync.OnceValue(func() *ruleSet { return newRuleSet(rulesOf("", MountCauses)) })
-
-// MountError finds, in the kubelet's log, why storage cannot be mounted for a pod. The
-// Subject is the pod's name. A Secret or a ConfigMap that is missing is the workload's own fault.
-func MountError(line []byte) (Line, bool) {
-	if !bytes.Contains(line, []byte("No retries permitted until")) {
-		return Line{}, false
-	}
-	r := ParseRecord(string(line))
-	_, message, _ := strings.Cut(r.Message(), "Error: ")
-	_, pod, _ := strings.Cut(message, ` pod "`)
-	pod, _ = cutName(pod)
-	why := mountRules().read(message).Cause
-	ofStorage := why != "" || strings.Contains(message, "rpc error") || strings.Contains(message, "mount failed")
-	return Line{Cause: cmp.Or(why, finding.Other), Subject: pod, Message: message, Time: r.Time()}, ofStorage && (strings.HasPrefix(message, "MountVolume.") || strings.HasPrefix(message, "MapVolume."))
 }

@@ -2,6 +2,7 @@ package running
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -49,6 +50,15 @@ func (s State) because(source string, line cause.Line, ended bool) State {
 	if s.Line = line; !strings.Contains(s.Evidence, line.Message) {
 		s.Logged = source + ": " + line.Message
 	}
+	return s
+}
+
+// further adds the line of a second log, and keeps that of the first.
+func (s State) further(source string, line cause.Line, why finding.Cause) State {
+	if s.Logged != "" {
+		s.Evidence += "; " + s.Logged
+	}
+	s.Cause, s.Line, s.Logged = why, line, source+": "+line.Message
 	return s
 }
 
@@ -113,8 +123,11 @@ func FollowService(c *state.Cluster, r *check.Result, n *state.Node, id string, 
 		// In any other state the log is that of an earlier run, which was told to stop.
 		line, found := verdictOn(c, r, n, id, exited, run.Since)
 		if found && (line.Cause != finding.Other || told.Cause == run.Cause || told.Cause == finding.Other) {
-			return FollowRuntime(c, r, n, run.because(id, line, exited))
+			told = run.because(id, line, exited)
 		}
+	}
+	if id == state.KubeletService {
+		return FollowRuntime(c, r, n, told)
 	}
 	return told
 }
@@ -124,12 +137,21 @@ func FollowRuntime(c *state.Cluster, r *check.Result, n *state.Node, run State) 
 	if run.Cause != cause.RuntimeDown || !n.ServiceWorks(runtimeService) {
 		return run
 	}
-	if line, found := verdictOn(c, r, n, runtimeService, false, run.Since); found {
+	kept := r.Log(n, state.ServiceLog(runtimeService), serviceQueries[cause.ServiceLog]).Current()
+	// It says once, as it starts, that its CRI plugin does not load, and runs on without it.
+	runtime, _ := n.Service(runtimeService)
+	i := slices.IndexFunc(kept, func(line cause.Line) bool {
+		return line.Cause == cause.ConfigInvalid && strings.Contains(line.Message, "failed to load plugin") && !line.Time.Before(runtime.Started.Add(-usualWait))
+	})
+	if i >= 0 {
+		return run.further(runtimeService, kept[i], kept[i].Cause)
+	}
+	switch line, found := tell(kept, c.Now, false, hasLasted(c, run.Since)); {
+	case found && slices.Contains(OfRuntime, line.Cause):
+		return run.further(runtimeService, line, line.Cause)
+	case found:
 		// It logs the errors of every container too, so only what is about itself is the reason.
-		if !slices.Contains(OfRuntime, line.Cause) {
-			line.Cause = finding.Other
-		}
-		return run.because(runtimeService, line, false)
+		return run.further(runtimeService, line, run.Cause)
 	}
 	return run
 }
@@ -186,15 +208,16 @@ func FollowKubeProxy(c *state.Cluster, r *check.Result, proxy *state.AddonPod, r
 	name := string(state.KubeProxy)
 	kept := r.PodLog(c, c.Node(proxy.Node), state.ContainerLog(proxy.Namespace, proxy.Name, name), addonQuery).Current()
 	line, found := tell(kept, c.Now, false, hasLasted(c, run.Since))
-	if !found {
+	switch {
+	case !found:
 		return run
+	case line.Cause == cause.IptablesUnavailable || line.Cause == cause.KernelModuleMissing || line.Count > 1 && failedSync.MatchString(line.Message):
+		return run.further(name, line, ServiceProxyFailing.Cause)
 	}
-	if line.Cause == cause.IptablesUnavailable || line.Cause == cause.KernelModuleMissing {
-		run.Cause = line.Cause
-	}
-	run.Evidence, run.Logged = run.Evidence+"; "+run.Logged, name+": "+line.Message
-	return run
+	return run.further(name, line, run.Cause)
 }
+
+var failedSync = regexp.MustCompile(`(?i)failed to execute iptables-restore|nftables sync failed|^sync failed`)
 
 // FollowStaticPod looks for why a static pod does not do its job. Of a pod that
 // is not the control plane's own, it takes nothing that the pod has written.

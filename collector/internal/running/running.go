@@ -55,6 +55,15 @@ var (
 		{Say: "Bring up a node that fits, free room on one, or fix what keeps the taint there. Nodes stay tainted as not-ready until they have a CNI."},
 	}}
 	NotReady = finding.CauseEntry{Cause: cause.NotReady, Meaning: "The pod is there, and is not ready."}
+
+	ServiceProxyFailing = finding.CauseEntry{
+		Cause:   "service_proxy_failing",
+		Meaning: "It calls the API server at the address of its Service, and kube-proxy on its node, although ready, cannot write the rules that lead there.",
+		Steps: []finding.Step{
+			{Say: "Read the log of kube-proxy on {node}.", Run: "kubectl -n kube-system get pods -l k8s-app=kube-proxy --field-selector spec.nodeName={node} -o name | xargs -r -n 1 kubectl -n kube-system logs --tail 30"},
+			{Say: "If the kernel lacks what its mode needs, switch kube-proxy to nftables, or load the module. If it began with an upgrade of kube-proxy or of the kernel, go back."},
+		},
+	}
 )
 
 // Service reads a Talos service's state.
