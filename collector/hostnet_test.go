@@ -3,6 +3,7 @@ package collector
 import (
 	"net"
 	"net/netip"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -116,11 +117,8 @@ func TestNetworkSetup(t *testing.T) {
 }
 
 func TestFirewalls(t *testing.T) {
-	rule := func(protocol string, lo, hi uint16, from string) state.FirewallRule {
-		return state.FirewallRule{Protocol: protocol, Ports: []state.PortRange{{Lo: lo, Hi: hi}}, From: []netip.Prefix{netip.MustParsePrefix(from)}}
-	}
 	const nodes = "192.0.2.0/24"
-	allTCP := state.Firewall{Blocks: true, Rules: []state.FirewallRule{rule("tcp", 1, 65535, nodes), rule("udp", 8472, 8472, nodes)}}
+	allTCP := state.Firewall{Blocks: true, Rules: []state.FirewallRule{ingressRule("tcp", 1, 65535, nodes), ingressRule("udp", 8472, 8472, nodes)}}
 	tell(t, []story{{
 		name:     "the port of another CNI is open, and flannel's is not",
 		change:   func(w *world) { w.network("w1").Firewall = allTCP },
@@ -133,7 +131,7 @@ func TestFirewalls(t *testing.T) {
 	}, {
 		name: "a rule for etcd leaves out the newest control plane",
 		change: func(w *world) {
-			w.network("cp1").Firewall.Rules = []state.FirewallRule{rule("tcp", 2379, 2380, "192.0.2.2/32"), rule("tcp", 10250, 10250, nodes)}
+			w.network("cp1").Firewall.Rules = []state.FirewallRule{ingressRule("tcp", 2379, 2380, "192.0.2.2/32"), ingressRule("tcp", 10250, 10250, nodes)}
 		},
 		findings: []string{"warning firewall_blocks_cluster ingress_port_blocked cp1 etcd"}, says: []string{"closed to cp3"}, omits: []string{"closed to cp2"},
 	}})
@@ -259,5 +257,117 @@ func TestDNSTimeAndDiscovery(t *testing.T) {
 			w.network("w2").Links = append(w.network("w2").Links, state.Link{Name: "kubespan"})
 		},
 		findings: []string{"info discovery_failing discovery_unreachable w1 discovery", "warning discovery_failing discovery_unreachable w2 discovery"},
+	}})
+}
+
+func TestWhatAFirewallCutsOff(t *testing.T) {
+	guard := func(w *world, protocol string, port uint16, from string) {
+		w.network("cp1").Firewall.Rules = []state.FirewallRule{ingressRule(protocol, port, port, from)}
+	}
+	const controlPlanes = "192.0.2.0/30"
+	closeAPIServer := func(w *world) { guard(w, "tcp", 6443, controlPlanes); w.machine("w1").KubePrismDown.Data = true }
+	moveAway := func(from string) func(*world) {
+		return func(w *world) {
+			guard(w, "tcp", 50001, "192.0.2.0/24")
+			rule := &w.network("cp1").Firewall.Rules[0]
+			rule.From, w.machine("w2").Addresses = append(rule.From, netip.MustParsePrefix(from)), []string{"10.7.0.5"}
+		}
+	}
+	closeFlannel := func(message string) func(*world) {
+		return func(w *world) {
+			guard(w, "udp", 4789, controlPlanes)
+			w.kube.APIServices.Data = []*state.APIService{{Name: "v1.example.test", Reason: "FailedDiscoveryCheck", Message: message}}
+		}
+	}
+	cutOffAPI := []string{"warning firewall_blocks_cluster ingress_port_blocked cp1 flannel", "warning apiservice_unavailable discovery_failed v1.example.test"}
+	tell(t, []story{{
+		name: "a worker that reaches no API server", change: closeAPIServer,
+		findings: []string{"warning firewall_blocks_cluster ingress_port_blocked cp1 kube-apiserver", "warning kubeprism_unhealthy apiserver_unreachable w1 kubeprism"},
+		links:    []string{"kubeprism_unhealthy w1 < firewall_blocks_cluster cp1"}, omits: []string{"closed to w2"},
+	}, {
+		name: "none is up to be reached",
+		change: func(w *world) {
+			closeAPIServer(w)
+			w.kube = nil
+			w.eachControlPlane(func(n *state.TalosNode) { n.KubePrismDown.Data = true })
+		},
+	}, {
+		name: "a worker that may be behind a NAT that is admitted", change: moveAway("198.51.100.7/32"),
+		findings: []string{"info firewall_blocks_cluster ingress_port_blocked cp1 trustd"},
+	}, {
+		name: "a mesh is no such NAT", change: moveAway("100.64.0.0/10"), findings: []string{"warning firewall_blocks_cluster ingress_port_blocked cp1 trustd"},
+	}, {
+		name: "a worker that has another address, which is admitted", change: func(w *world) { moveAway("10.8.0.0/24")(w); w.machine("w2").Held = []string{"10.8.0.5"} },
+	}, {
+		name: "an aggregated API on the pod network", change: closeFlannel(`Get "https://10.96.4.4:443/apis": context deadline exceeded`),
+		findings: cutOffAPI, links: []string{"apiservice_unavailable < firewall_blocks_cluster cp1"},
+	}, {
+		name: "and one that answers", change: closeFlannel("bad status from https://10.96.4.4:443/apis: 403"), findings: cutOffAPI, links: []string{},
+	}})
+}
+
+func TestAddressesAndPortsThatMayBeMeant(t *testing.T) {
+	bond := func(down time.Time) func(*world) {
+		return func(w *world) {
+			links := w.network("w1").Links
+			links[0].Master, links[1].Master, links[1].Since = "bond0", "bond0", down
+		}
+	}
+	secondNetwork := func(format string) func(*world) {
+		return func(w *world) {
+			w.pickNodeIP("w2", "10.1.0.5/24")
+			w.eachControlPlane(func(n *state.TalosNode) {
+				n.Network.Data.Addresses = append(n.Network.Data.Addresses, netip.MustParsePrefix(strings.ReplaceAll(format, "N", n.Name[2:])))
+			})
+		}
+	}
+	shareNAT := func(w *world) { w.pickNodeIP("w1", "10.0.2.15/24"); w.pickNodeIP("w2", "10.0.2.15/24") }
+	tell(t, []story{
+		{name: "a port of a bond that never had a cable", change: bond(longAgo), findings: []string{"info link_down no_carrier w1 enp2s0"}},
+		{name: "and one that has lost it", change: bond(ago(time.Hour)), findings: []string{"warning link_down no_carrier w1 enp2s0"}},
+		{name: "a second network that all are on", change: secondNetwork("10.1.0.N/24"), findings: []string{"info node_ip_wrong node_ip_on_other_network w2 10.1.0.5"}},
+		{name: "or that each has for itself", change: secondNetwork("10.1.0.5/24"), findings: []string{"warning node_ip_wrong node_ip_on_other_network w2 10.1.0.5"}},
+		{
+			name: "two machines with one node IP", change: shareNAT, says: []string{"the node IP of w1, w2"},
+			findings: []string{"warning node_ip_wrong node_ip_shared w1 10.0.2.15", "warning node_ip_wrong node_ip_shared w2 10.0.2.15"},
+		},
+		{
+			name:     "an address that has passed from one to another",
+			change:   func(w *world) { w.node("w2").Addresses = []string{"192.0.2.4"} },
+			findings: []string{"warning node_ip_wrong node_ip_missing w2 192.0.2.4"},
+		},
+	})
+}
+
+func TestWhyTheEndpointIsDown(t *testing.T) {
+	fail := func(w *world, address string, err error) {
+		w.kube.APIServers.Data.Endpoint = &state.Probe{Address: address + ":6443", EverAnswered: true, Err: &net.OpError{Op: "dial", Net: "tcp", Err: err}}
+	}
+	tell(t, []story{{
+		name: "it was the address of a control plane",
+		change: func(w *world) {
+			fail(w, "192.0.2.1", syscall.EHOSTUNREACH)
+			setAddress(w.machine("cp1"), "192.0.2.11/24")
+			w.node("cp1").Addresses = []string{"192.0.2.11"}
+		},
+		findings: []string{
+			"critical vip_not_held control_plane_moved 192.0.2.1", "critical cluster_endpoint_down unknown 192.0.2.1:6443", "warning etcd_address_wrong etcd_peer_url_stale cp1 192.0.2.1",
+		},
+		says: []string{"cp1 is known by 192.0.2.1, and now has 192.0.2.11/24"},
+	}, {
+		name: "it is the public address of one, which no link has",
+		change: func(w *world) {
+			fail(w, "203.0.113.1", syscall.ETIMEDOUT)
+			w.node("cp1").Addresses = []string{"192.0.2.1", "203.0.113.1"}
+		},
+		findings: []string{"critical cluster_endpoint_down unknown 203.0.113.1:6443"},
+	}, {
+		name:     "its name is gone",
+		change:   func(w *world) { fail(w, "k8s.example.test", &net.DNSError{Err: "no such host", IsNotFound: true}) },
+		findings: []string{"critical cluster_endpoint_down name_not_found k8s.example.test:6443"},
+	}, {
+		name:     "or the resolver is",
+		change:   func(w *world) { fail(w, "k8s.example.test", &net.DNSError{Err: "i/o timeout", IsTimeout: true}) },
+		findings: []string{"critical cluster_endpoint_down unknown k8s.example.test:6443"},
 	}})
 }

@@ -189,3 +189,55 @@ func TestAKilledEtcdIsLinkedToTheLackOfMemory(t *testing.T) {
 		links:    []string{"etcd_member_unhealthy cp3 < out_of_memory cp3"},
 	}})
 }
+
+func TestDisksOfATalosThatListsNone(t *testing.T) {
+	failOn := func(version string, more func(*world)) func(*world) {
+		return func(w *world) {
+			w.setTalosVersion(version, everyNode...)
+			w.machine("w1").Storage.Data = state.Storage{}
+			w.setService("w1", state.Service{ID: "ext-iscsid", State: state.ServiceRunning})
+			w.logKernel("w1", ago(time.Minute), "I/O error, dev sdc, sector 8 op 0x1:(WRITE) flags 0x0 phys_seg 1 prio class 0", "EXT4-fs (sdc): Remounting filesystem read-only")
+			more(w)
+		}
+	}
+	both := func(severity string) []string {
+		return []string{severity + " disk_failing disk_io_error w1 sdc", severity + " filesystem_damaged filesystem_read_only w1 sdc"}
+	}
+	tell(t, []story{
+		{name: "it may be the volume of a pod", change: failOn("v1.7.7", func(*world) {}), findings: both("info")},
+		{name: "unless the node is unwell", change: failOn("v1.7.7", func(w *world) { w.node("w1").Ready = "Unknown" }), findings: append(both("warning"), "warning node_not_ready kubelet_silent w1 kubelet")},
+		{name: "a newer one has only not been asked yet", change: failOn("v1.12.6", func(*world) {}), findings: both("warning")},
+	})
+}
+
+func TestMoreSignsOfTheKernel(t *testing.T) {
+	const leaked = "unregister_netdevice: waiting for veth1 to become free. Usage count = 2"
+	hang := func(link string, age time.Duration) func(*world) {
+		return func(w *world) {
+			w.logKernel("w1", ago(age), "vmxnet3 0000:0b:00.0 "+link+": tx hang")
+			w.node("w1").Ready = "Unknown"
+		}
+	}
+	hung := func(link string) []string {
+		return []string{"warning packets_dropped nic_hang w1 " + link, "warning node_not_ready kubelet_silent w1 kubelet"}
+	}
+	tell(t, []story{
+		{name: "the card with the node IP hangs", change: hang("enp1s0", time.Minute), findings: hung("enp1s0"), links: []string{"node_not_ready w1 < packets_dropped w1"}},
+		{name: "or did a while ago", change: hang("enp1s0", 12*time.Minute), findings: hung("enp1s0"), links: []string{}},
+		{name: "or another does", change: hang("enp2s0", time.Minute), findings: hung("enp2s0"), links: []string{}},
+		{
+			name: "a virtual card stops answering", findings: []string{"warning packets_dropped nic_hang w1 enp1s0"},
+			change: func(w *world) {
+				w.logKernel("w1", ago(time.Minute), "ena 0000:00:05.0 enp1s0: Keep alive watchdog timeout.")
+			},
+		},
+		{
+			name: "an array drops a disk", findings: []string{"warning disk_failing disk_io_error w1 sda"},
+			change: func(w *world) {
+				w.logKernel("w1", ago(time.Minute), "md/raid1:md0: Disk failure on sda1, disabling device.")
+			},
+		},
+		{name: "a link is never freed", change: func(w *world) { w.repeatKernel("w1", 10*time.Second, leaked) }, findings: []string{"warning kernel_fault kernel_bug w1 kernel"}},
+		{name: "or is, in the end", change: func(w *world) { w.logKernel("w1", ago(time.Minute), leaked, leaked) }},
+	})
+}

@@ -68,6 +68,7 @@ var (
 const (
 	noInstanceReady      finding.Cause = "no_instance_ready"
 	endpointNeverReached finding.Cause = "never_reached"
+	endpointNameUnknown  finding.Cause = "name_not_found"
 )
 
 var repairEndpoint = []finding.Step{
@@ -86,6 +87,10 @@ var ClusterEndpointDown = &check.Problem{
 		Cause:   noInstanceReady,
 		Meaning: "No API server behind it is ready.",
 		Steps:   []finding.Step{{Say: "Fix etcd and the API servers first. The endpoint follows them."}},
+	}, {
+		Cause:   endpointNameUnknown,
+		Meaning: "DNS answers that its name does not exist.",
+		Steps:   []finding.Step{repairEndpoint[0], {Say: "Restore the record for the name in the evidence. If it resolves elsewhere, it is the DNS server of the exporter that lacks it."}},
 	}, {
 		Cause:   endpointNeverReached,
 		Title:   "The exporter has never reached the cluster's endpoint",
@@ -134,6 +139,8 @@ func judgeClusterEndpoint(c *state.Cluster, r *check.Result, endpoint, peer stat
 		about.Cause = noInstanceReady
 	} else if neverReached(c.Kube.APIServers.Data) {
 		about.Severity, about.Cause = finding.Warning, endpointNeverReached
+	} else if errors.As(endpoint.Err, new(*net.DNSError)) && !resolverFailed(endpoint.Err) {
+		about.Cause = endpointNameUnknown
 	}
 	evidence := "it leads to an API server whose " + describeUnready(endpoint)
 	if endpoint.Err != nil {

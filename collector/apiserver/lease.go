@@ -92,6 +92,7 @@ var LeaseFlapping = &check.Problem{
 	Title:  "A leader keeps changing",
 	Impact: "Work stops at each change, while the new leader starts.",
 	Steps:  append([]finding.Step{{Say: "Leaders that cannot renew in time step down, so look for slow etcd writes first."}}, readLease...),
+	Family: cause.ContainerMessage, Only: []finding.Cause{cause.OOMKilled, cause.EtcdDiskSlow},
 }
 
 var readLease = []finding.Step{
@@ -193,9 +194,28 @@ func judgeLease(c *state.Cluster, r *check.Result, key state.LeaseKey, lease *st
 	r.Set(leaseTransitions, float64(lease.Transitions), key.Namespace, key.Name)
 	r.SetBool(leaseFlapping, flapping, key.Namespace, key.Name)
 	if flapping {
-		r.Report(LeaseFlapping, finding.Labels{Subject: about.Subject}, target, check.NoStart,
-			fmt.Sprintf("%d changes of leader in %s; now %s", lease.RecentTransitions, state.LeaseWindow, cmp.Or(lease.Holder, "nobody"))).Count = lease.RecentTransitions
+		n, why := whyFlapping(c, r, key)
+		if about.Cause = why.Cause; n != nil {
+			target = n.TargetObject(key.Namespace, key.Name)
+		}
+		r.Report(LeaseFlapping, about, target, check.NoStart,
+			fmt.Sprintf("%d changes of leader in %s; now %s", lease.RecentTransitions, state.LeaseWindow, cmp.Or(lease.Holder, "nobody")), why.Logged).Count = lease.RecentTransitions
 	}
+}
+
+// whyFlapping is for candidates that are mostly up, and so have no finding of their own.
+func whyFlapping(c *state.Cluster, r *check.Result, key state.LeaseKey) (*state.Node, running.State) {
+	for _, n := range c.ControlPlanes {
+		for _, pod := range c.StaticPodsOf(n) {
+			if pod.Namespace == key.Namespace && pod.Name == key.Name && running.KilledSince(pod, c.Now.Add(-state.LeaseWindow)) {
+				return n, running.State{Cause: cause.OOMKilled, Logged: "its last run on " + n.Name + " ended as OOMKilled"}
+			}
+		}
+	}
+	if member, sync := running.SlowDisk(c, r, nil); member != nil {
+		return member, running.State{Cause: cause.EtcdDiskSlow, Logged: "etcd on " + member.Name + ": " + sync.Message}
+	}
+	return nil, running.State{}
 }
 
 // whyNoCandidate reads the logs of the control-plane pods that run, and could take the lease.

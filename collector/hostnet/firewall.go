@@ -62,6 +62,12 @@ var FirewallBlocks = &check.Problem{
 			return root.Subject == "trustd" && root.Says(shutOut(effect.Node))
 		},
 	}, {
+		// The API server calls these over the pod network.
+		Effects: []finding.Problem{"apiservice_unavailable", "webhook_failing"}, Causes: []finding.Cause{"discovery_failed", finding.Unknown}, Anywhere: true,
+		If: func(c *state.Cluster, root, effect *finding.Finding) bool {
+			return root.Subject == string(state.Flannel) && root.Severity != finding.Info && c.Node(root.Node).ControlPlane() && getsNoAnswerFromAPod(effect)
+		},
+	}, {
 		Effects: []finding.Problem{"kubeprism_unhealthy"}, Anywhere: true,
 		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
 			return root.Subject == state.KubeAPIServer && root.Says(shutOut(effect.Node))
@@ -77,6 +83,11 @@ var FirewallBlocks = &check.Problem{
 			return overTCP && root.Says("TCP ports") || !overTCP && root.Says("UDP ports")
 		},
 	}},
+}
+
+// getsNoAnswerFromAPod takes a webhook by its Service, since nothing says why its calls fail.
+func getsNoAnswerFromAPod(f *finding.Finding) bool {
+	return f.Problem == "webhook_failing" && f.Target.Name != "" || f.Says("deadline exceeded") || f.Says("Timeout exceeded") || f.Says("i/o timeout")
 }
 
 func shutOut(node string) string { return " is closed to " + node + "," }

@@ -21,7 +21,7 @@ import (
 var vipCheck = &check.Check{
 	Collector: "network",
 	Needs:     []state.Input{state.Networks},
-	Uses:      []state.Input{state.APIServers, state.Services, state.KernelLog},
+	Uses:      []state.Input{state.APIServers, state.Services, state.KernelLog, state.Nodes, state.EtcdMembers},
 	Problems:  []*check.Problem{VIPNotHeld, VIPHeldTwice, TalosEndpointIsVIP},
 	Alerts: []check.Alert{{
 		Name: "TalosVIPNotHeld", Severity: finding.Critical, Problems: []*check.Problem{VIPNotHeld}, For: 3 * time.Minute, MutedBy: check.ClusterMutes,
@@ -31,7 +31,10 @@ var vipCheck = &check.Check{
 	Judge: judgeVIP,
 }
 
-const vipUnclaimed finding.Cause = "vip_unclaimed"
+const (
+	vipUnclaimed  finding.Cause = "vip_unclaimed"
+	endpointMoved finding.Cause = "control_plane_moved"
+)
 
 var VIPNotHeld = &check.Problem{
 	ID:     "vip_not_held",
@@ -41,10 +44,15 @@ var VIPNotHeld = &check.Problem{
 		showLinks,
 		{Say: "For a Talos VIP, see that the configuration puts it on one of those links, on every control plane.", Run: "talosctl -n {address} get operatorspecs -o yaml"},
 		{Say: "With kube-vip, see that its pods run, and that vip_interface is such a link. If the address is that of a load balancer, it is that which is down."},
+		{Say: "If it was the address of a control plane itself, give it back to that machine."},
 	},
 	Causes: []finding.CauseEntry{
 		entryOf(cause.NetworkMessage, cause.VIPElectionFailed),
 		{Cause: vipUnclaimed, Meaning: "The address is on the network of the control planes, and nothing has it. A VIP that is set on a link which the machines lack is never claimed."},
+		{Cause: endpointMoved, Meaning: "The endpoint is the address that a control plane used to have, as when DHCP has given it another.", Steps: []finding.Step{
+			{Say: "See which addresses {node} has now.", Run: "talosctl -n {address} get addresses"},
+			{Say: "Give it the old one back, with a static address or a reservation. Otherwise change the endpoint in the configuration of every node, and in each kubeconfig."},
+		}},
 	},
 	Explains: []check.Link{{Effects: []finding.Problem{"cluster_endpoint_down"}, Causes: append([]finding.Cause{"never_reached"}, check.Symptoms...), Anywhere: true}},
 }
@@ -123,9 +131,29 @@ func judgeDeadEndpoint(c *state.Cluster, r *check.Result, endpoint state.Probe) 
 			}
 		}
 	}
+	if n := formerHolder(c, address); n != nil {
+		r.Report(VIPNotHeld, finding.Labels{Severity: finding.Critical, Cause: endpointMoved, Subject: address}, n.Target(), endpoint.Since,
+			fmt.Sprintf("%s is known by %s, and now has %s", n.Name, address, describeAddresses(&n.Talos.Network.Data)))
+		return
+	}
 	// Whatever refuses a connection has the address.
 	dial, failed := errors.AsType[*net.OpError](endpoint.Err)
 	if silent := failed && dial.Op == "dial" && !errors.Is(dial, syscall.ECONNREFUSED); floats || onLink && silent {
 		r.Report(VIPNotHeld, finding.Labels{Severity: finding.Critical, Cause: why, Subject: address}, c.WorkingControlPlane(nil).Target(), endpoint.Since, evidence...)
 	}
+}
+
+// formerHolder returns the control plane whose Node or etcd member has an address that it had as its own.
+// A cloud's public address is in the Node and on no link, so only the first counts.
+func formerHolder(c *state.Cluster, address string) *state.Node {
+	members := membersOf(c)
+	for _, n := range c.ControlPlanes {
+		listed := slices.ContainsFunc(members, func(m state.EtcdMember) bool {
+			return m.ID == n.Talos.Etcd.MemberID && slices.Contains(m.PeerHosts, address)
+		})
+		if (listed || n.Kube != nil && slices.Index(n.Kube.Addresses, address) == 0) && len(n.Talos.Network.Data.Addresses) > 0 && !has(n, address) {
+			return n
+		}
+	}
+	return nil
 }

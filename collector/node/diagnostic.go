@@ -14,6 +14,7 @@ import (
 var diagnosticCheck = &check.Check{
 	Collector: "machine",
 	Needs:     []state.Input{state.Machines},
+	Uses:      []state.Input{state.ServingCSRs},
 	Gauges:    []*metric.Desc{machineDiagnostic},
 	Problems:  []*check.Problem{DiagnosticRaised},
 	Judge:     judgeDiagnostics,
@@ -51,7 +52,7 @@ var DiagnosticRaised = &check.Problem{
 		}},
 		{Cause: finding.Other, Meaning: "A diagnostic that the exporter has no advice for; its text is the evidence."},
 	},
-	Explains: []check.Link{{Effects: []finding.Problem{"node_ip_wrong"}, Causes: []finding.Cause{cause.NoNodeIP}, If: check.RootHas(addressOverlap)}},
+	Explains: []check.Link{{Effects: []finding.Problem{"node_ip_wrong"}, Causes: []finding.Cause{cause.NoNodeIP}, If: check.RootHas(addressOverlap)}, withoutMetrics},
 }
 
 var approveServingCSRs = []finding.Step{

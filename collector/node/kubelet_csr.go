@@ -1,6 +1,7 @@
 package node
 
 import (
+	"slices"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
@@ -49,7 +50,24 @@ var KubeletCSRPending = &check.Problem{
 			{Say: "An approver mostly objects to the names or addresses of the node. Correct those of {node}, or the rules of the approver. The kubelet asks again by itself."},
 		},
 	}},
-	Explains: []check.Link{{Effects: []finding.Problem{"controller_failing"}, Causes: []finding.Cause{cause.KubeletServingCert}}},
+	Explains: []check.Link{{Effects: []finding.Problem{"controller_failing"}, Causes: []finding.Cause{cause.KubeletServingCert}}, withoutMetrics},
+}
+
+// withoutMetrics is for a cluster in which no kubelet has a serving certificate.
+// metrics-server is ready once it has read from any.
+var withoutMetrics = check.Link{
+	Effects: []finding.Problem{"apiservice_unavailable"}, Causes: []finding.Cause{cause.BackendDown}, Anywhere: true,
+	If: func(c *state.Cluster, root, effect *finding.Finding) bool {
+		// All nodes are looked at for one root only.
+		if effect.Subject != "v1beta1.metrics.k8s.io" || root.Node != c.Nodes[0].Name || root.Cause != cause.KubeletServingCert && root.Cause != csrRefused {
+			return false
+		}
+		waits := map[string]bool{}
+		for _, csr := range c.Kube.ServingCSRs.Current() {
+			waits[csr.Node] = waits[csr.Node] || csr.Pending || csr.Refusal != ""
+		}
+		return !slices.ContainsFunc(c.Nodes, func(n *state.Node) bool { return !waits[n.Name] && !n.HasDiagnostic(state.KubeletCSRDiagnostic) })
+	},
 }
 
 const csrRefused finding.Cause = "csr_refused"

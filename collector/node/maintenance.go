@@ -1,6 +1,9 @@
 package node
 
 import (
+	"slices"
+
+	"github.com/taloshealthexporter/talos-health-exporter/collector/internal/running"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
@@ -68,6 +71,12 @@ var NodeInMaintenance = &check.Problem{
 		// Not while it boots: what has not started may be what holds the boot up.
 		Effects: []finding.Problem{"service_unhealthy", "etcd_member_unhealthy", "static_pod_not_running", "apiserver_down", "apiserver_not_ready"},
 		Causes:  check.Symptoms, If: check.RootHas(upgrading, rebooting, shuttingDown, reinstalling),
+	}, {
+		// An upgrade that fails leaves a single node so.
+		Effects: []finding.Problem{"addon_not_ready"}, Causes: []finding.Cause{running.Unschedulable.Cause}, Anywhere: true,
+		If: func(c *state.Cluster, _, _ *finding.Finding) bool {
+			return !slices.ContainsFunc(c.Kube.Nodes.Data, func(n *state.KubeNode) bool { return !n.Cordoned })
+		},
 	}},
 }
 

@@ -3,6 +3,7 @@ package node
 import (
 	"fmt"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
@@ -25,6 +26,10 @@ var NodeUndersized = &check.Problem{
 	Impact:  "It may run out of memory or disk, and fails the size checks of talosctl health.",
 	NoAlert: "A machine's size is chosen when it is built, and does not change by itself. What a small one leads to has alerts of its own.",
 	Steps:   []finding.Step{{Say: "Give {node} at least the size in the evidence."}},
+	Explains: []check.Link{{
+		Effects: []finding.Problem{"out_of_memory", "node_under_pressure"}, Causes: []finding.Cause{cause.NodeOOM, cause.TalosOOMKill, memoryPressure},
+		If: func(_ *state.Cluster, root, _ *finding.Finding) bool { return root.Subject == "memory" },
+	}},
 }
 
 func judgeSizes(c *state.Cluster, r *check.Result) {

@@ -31,7 +31,24 @@ var VersionSkew = &check.Problem{
 	Impact:  "Usual during an upgrade. Left so, a newer node can need what the control plane does not yet provide.",
 	NoAlert: "Every upgrade passes through it, some for days. The harm that it can do, RBAC that a newer worker lacks, has an alert.",
 	Steps:   []finding.Step{{Say: "See which nodes are behind, and upgrade control planes first.", Run: "kubectl get nodes -o wide"}},
+	Causes: []finding.CauseEntry{{
+		Cause: kubeletAhead, Title: "A kubelet is newer than the control plane",
+		Meaning: "Kubernetes does not support that: the kubelet may ask for what the API server lacks, and start no pods. A configuration made by a newer talosctl names a newer kubelet.",
+		Steps: []finding.Step{
+			{Say: "Compare the versions.", Run: "kubectl get nodes -o wide"},
+			{Say: "Give {node} the kubelet of the control planes, on Talos under machine.kubelet.image, or upgrade those first."},
+		},
+	}},
+	Explains: []check.Link{{
+		// The API server has refused the kubelet's watch of Services.
+		Effects: []finding.Problem{"cni_agent_down", "addon_not_ready", "static_pod_not_running"},
+		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
+			return root.Cause == kubeletAhead && effect.Says("services have not yet been read at least once")
+		},
+	}},
 }
+
+const kubeletAhead finding.Cause = "kubelet_ahead"
 
 func judgeVersions(c *state.Cluster, r *check.Result) {
 	talosFresh := c.Fresh(state.Services)
@@ -58,6 +75,30 @@ func judgeVersions(c *state.Cluster, r *check.Result) {
 	judgeSkew(r, "talos", talosVersions)
 	if c.Fresh(state.Nodes) {
 		judgeSkew(r, "kubelet", kubeletVersions)
+		judgeKubeletsAhead(c, r, kubeletVersions)
+	}
+}
+
+// judgeKubeletsAhead goes by the kubelets of the control planes too, since the API
+// server's own version is minutes old during an upgrade.
+func judgeKubeletsAhead(c *state.Cluster, r *check.Result, nodesByMinor map[int][]string) {
+	newest := 0
+	for _, n := range c.ControlPlanes {
+		if n.Kube != nil {
+			newest = max(newest, state.MinorOf(n.Kube.KubeletVersion))
+		}
+	}
+	if newest == 0 || c.Kube.Minor == 0 {
+		return
+	}
+	newest = max(newest, c.Kube.Minor)
+	for _, minor := range slices.Sorted(maps.Keys(nodesByMinor)) {
+		for _, name := range nodesByMinor[minor] {
+			if minor > newest && !c.Node(name).Kube.Virtual {
+				r.Report(VersionSkew, finding.Labels{Cause: kubeletAhead, Node: name, Subject: state.KubeletService}, c.Node(name).Target(), check.NoStart,
+					fmt.Sprintf("its kubelet is 1.%d, and the control plane 1.%d", minor, newest))
+			}
+		}
 	}
 }
 

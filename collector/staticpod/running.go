@@ -85,6 +85,14 @@ var StaticPodNotRunning = &check.Problem{
 		If: func(c *state.Cluster, root, _ *finding.Finding) bool {
 			return root.Subject == "kube-controller-manager" && downEverywhere(c, root.Subject)
 		},
+	}, {
+		// Without either, a DaemonSet's pod never comes to a node.
+		Effects: []finding.Problem{"sandbox_failing", "cni_agent_down", "addon_not_ready"}, Anywhere: true,
+		Causes: []finding.Cause{cause.CNINotInitialized, cause.NotReady, "pod_absent"},
+		If: func(c *state.Cluster, root, effect *finding.Finding) bool {
+			unscheduled := root.Subject == "kube-scheduler" && effect.Cause == cause.NotReady && effect.Node == ""
+			return slices.Contains(state.CorePods[1:], root.Subject) && (unscheduled || effect.Says("has no pod on the node")) && downEverywhere(c, root.Subject)
+		},
 	}, running.Outage(func(c *state.Cluster, root *finding.Finding) bool {
 		return root.Subject == state.KubeAPIServer && downEverywhere(c, root.Subject)
 	})},

@@ -106,7 +106,7 @@ var diskCauses = []finding.CauseEntry{
 		Steps:   replaceDisk,
 		Patterns: []string{
 			`(i/o|critical target|timeout|device offline|recoverable transport|critical space allocation) error, dev ` + device, `buffer i/o error on dev(ice)? ` + device,
-			xfs + `metadata i/o error.* error 5\b`,
+			xfs + `metadata i/o error.* error 5\b`, `md/raid\d*:\w+: disk failure on ` + device,
 		},
 	},
 	{
@@ -238,6 +238,7 @@ var nicCauses = []finding.CauseEntry{
 		Patterns: []string{
 			`netdev watchdog: ` + device + ` \(\S+ transmit queue`, device + `: netdev watchdog: `, device + `: detected (hardware|tx) unit hang`, `detected (hardware|tx) unit hang`,
 			device + `: tx timeout (on queue|detected)`, device + `: tx stall detected`, device + `: pcie link lost`, device + `: reset adapter unexpectedly`,
+			device + `: tx hang $`, device + `: keep alive watchdog timeout`,
 		},
 	},
 	{
@@ -320,8 +321,10 @@ var kernelCauses = []finding.CauseEntry{
 	{
 		Cause:    KernelBug,
 		Meaning:  "The kernel has hit a bug, and may be unsound until the node is rebooted.",
-		Steps:    append(readKernelLog("bug|oops|rip:"), say("The stack trace names the driver. Drain and reboot {node}. If it began with an upgrade, go back.")),
+		Steps:    append(readKernelLog("bug|oops|rip:|unregister_netdevice"), say("The stack trace names the driver. Drain and reboot {node}. If it began with an upgrade, go back.")),
 		Patterns: []string{`kernel bug at \S+:\d`, `bug: (kernel null pointer|unable to handle)`, `unable to handle kernel (null|paging)`, `^ (oops: )?general protection fault`},
+		// A reference to a link has leaked. Until the reboot, pods hang as they start or stop.
+		Transient: []string{`unregister_netdevice: waiting for \S+ to become free`},
 	},
 	{
 		Cause:    KernelPanic,

@@ -128,6 +128,12 @@ func StaticPod(p *state.NodePod) (run State, known bool) {
 	return State{}, false
 }
 
+// KilledSince reports a static pod that has run out of memory since then, whether or not it is ready again.
+func KilledSince(p *state.NodePod, since time.Time) bool {
+	health := healthOf(p)
+	return health != nil && health.LastExit.Reason == "OOMKilled" && health.LastExit.At.After(since)
+}
+
 func healthOf(p *state.NodePod) *state.PodHealth {
 	switch {
 	case p.Wanted != nil && p.Wanted.Status != nil:
