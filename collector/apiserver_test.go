@@ -97,7 +97,7 @@ func TestAPIServers(t *testing.T) {
 			w.kube.APIServers.Data.Endpoint = &state.Probe{Address: "api.example.com:6443", Err: &net.DNSError{IsNotFound: true}}
 			w.kube.APIServers.Data.EndpointGiven = true
 		},
-		findings: []string{"critical cluster_endpoint_down unknown api.example.com:6443"},
+		findings: []string{"critical cluster_endpoint_down name_not_found api.example.com:6443"},
 	}, {
 		name: "an endpoint that is a proxy on each node",
 		change: func(w *world) {
@@ -109,7 +109,7 @@ func TestAPIServers(t *testing.T) {
 		change: func(w *world) {
 			w.kube.APIServers.Data.Endpoint = &state.Probe{Address: "api.example.com:6443", EverAnswered: true, Err: &net.DNSError{IsNotFound: true}}
 		},
-		findings: []string{"critical cluster_endpoint_down unknown api.example.com:6443"},
+		findings: []string{"critical cluster_endpoint_down name_not_found api.example.com:6443"},
 	}})
 }
 

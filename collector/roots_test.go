@@ -53,7 +53,7 @@ func (w *world) unscheduleCoreDNS(message string) {
 func TestWhatAFailingControllerHoldsUp(t *testing.T) {
 	holdUp := func(controller, message, service, event string) func(*world) {
 		return func(w *world) {
-			w.setStage("w1", "booting", time.Hour)
+			w.setStage("w1", "booting", 10*time.Minute)
 			w.failControllerWith("w1", controller, message)
 			w.setService("w1", state.Service{ID: service, State: "Waiting", LastEvent: event})
 		}
@@ -116,9 +116,9 @@ func TestControllersThatCountInABoot(t *testing.T) {
 	}
 	const booting = "warning node_in_maintenance booting w1"
 	tell(t, []story{
-		{name: "one of the machine", change: fail("network.LinkSpecController", time.Hour), findings: []string{booting, "warning controller_failing other w1 network.LinkSpecController"}},
+		{name: "one of the machine", change: fail("network.LinkSpecController", 10*time.Minute), findings: []string{booting, "warning controller_failing other w1 network.LinkSpecController"}},
 		{name: "but not in the first minutes", change: fail("network.LinkSpecController", 3*time.Minute), findings: []string{booting}},
-		{name: "one that waits for Kubernetes", change: fail("k8s.EndpointController", time.Hour), findings: []string{booting}},
+		{name: "one that waits for Kubernetes", change: fail("k8s.EndpointController", 10*time.Minute), findings: []string{booting}},
 	})
 }
 

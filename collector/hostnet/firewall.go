@@ -163,7 +163,7 @@ func mayBeTranslated(from []netip.Addr, to *state.Network, f flow) bool {
 	}
 	return !slices.ContainsFunc(from, isDirect) && slices.ContainsFunc(to.Firewall.Rules, func(rule state.FirewallRule) bool {
 		return slices.ContainsFunc(rule.From, func(source netip.Prefix) bool {
-			return source.Addr().Is4() && isPublic(source.Addr()) && to.Firewall.Admits(f.protocol, f.port, source.Addr())
+			return source.Addr().Is4() && isPublic(source.Addr()) && !isOnLink(to, source.Addr()) && to.Firewall.Admits(f.protocol, f.port, source.Addr())
 		})
 	})
 }
