@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
 )
 
@@ -142,4 +144,14 @@ func TestAKubeletThatIsAhead(t *testing.T) {
 	}, {
 		name: "of what was last read of an API server", change: upgrade("cp1", "cp2", "cp3", "w2"), findings: []string{differ},
 	}})
+}
+
+func TestAKubeletThatIsAheadDoesNotStopTheUpgradeToIt(t *testing.T) {
+	w := healthyWorld()
+	w.node("w2").KubeletVersion = "v1.35.0"
+	for _, f := range check.Run(w.beforeUpgrade(state.Upgrade{Kubernetes: "1.35"}), Checks).Findings {
+		if f.Severity != finding.Info {
+			t.Errorf("got %v", f.Labels)
+		}
+	}
 }

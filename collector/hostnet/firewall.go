@@ -69,8 +69,11 @@ var FirewallBlocks = &check.Problem{
 		},
 	}, {
 		Effects: []finding.Problem{"kubeprism_unhealthy"}, Anywhere: true,
-		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
-			return root.Subject == state.KubeAPIServer && root.Says(shutOut(effect.Node))
+		// There is a root for each worker. Going by the rules lets the first take them all.
+		If: func(c *state.Cluster, root, effect *finding.Finding) bool {
+			return root.Subject == state.KubeAPIServer && !c.Node(effect.Node).ControlPlane() && !slices.ContainsFunc(addressesOf(c.Node(effect.Node)), func(address netip.Addr) bool {
+				return c.Node(root.Node).Talos.Network.Data.Firewall.Admits("tcp", apiServerPort, address)
+			})
 		},
 	}, {
 		Effects: append([]finding.Problem{"no_connectivity"}, callers...), Causes: append([]finding.Cause{noWayOut}, unanswered...),
@@ -92,6 +95,8 @@ func getsNoAnswerFromAPod(f *finding.Finding) bool {
 
 func shutOut(node string) string { return " is closed to " + node + "," }
 
+const apiServerPort = 6443
+
 // flow is traffic that a cluster cannot do without.
 type flow struct {
 	service, protocol string
@@ -109,7 +114,7 @@ func flowsOf(c *state.Cluster) []flow {
 	// The API server may have another port, or a load balancer, so this one counts only for a node that reaches none.
 	if anAPIServerIsUp(c) {
 		cutOff := slices.DeleteFunc(slices.Clone(workers), func(n *state.Node) bool { return !n.Talos.KubePrismDown.Current() })
-		flows = append(flows, flow{state.KubeAPIServer, "tcp", 6443, cutOff, c.ControlPlanes})
+		flows = append(flows, flow{state.KubeAPIServer, "tcp", apiServerPort, cutOff, c.ControlPlanes})
 	}
 	// Any other CNI may use another port, or none.
 	if slices.ContainsFunc(c.ControlPlanes, appliesFlannel) {

@@ -91,7 +91,8 @@ func judgeKubeletsAhead(c *state.Cluster, r *check.Result, nodesByMinor map[int]
 	if newest == 0 || c.Kube.Minor == 0 {
 		return
 	}
-	newest = max(newest, c.Kube.Minor)
+	// It must not stop the upgrade that mends it.
+	newest = max(newest, c.Kube.Minor, state.MinorOf(c.Upgrade.Kubernetes))
 	for _, minor := range slices.Sorted(maps.Keys(nodesByMinor)) {
 		for _, name := range nodesByMinor[minor] {
 			if minor > newest && !c.Node(name).Kube.Virtual {
