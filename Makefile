@@ -34,7 +34,7 @@ test-unit: ## Run the unit tests; needs only Go
 	go test ./...
 
 test-race: ## Run the packages that have goroutines under the race detector; needs a C compiler
-	go test -race ./cmd/... ./internal/monitor ./internal/notify ./internal/server ./internal/source/kube/... ./internal/source/talos/...
+	CGO_ENABLED=1 go test -race ./cmd/... ./internal/monitor ./internal/notify ./internal/server ./internal/source/kube/... ./internal/source/talos/...
 
 test-rules: ## Test the alert rules with promtool
 	$(TOOLS) promtool2
@@ -78,9 +78,10 @@ test-waits: build lab-programs ## Time pages and blindness with the shipped wait
 	$(LAB_TEST) -v ./notify -real-waits
 	$(LAB_TEST) -v ./faults -run Default -default-intervals
 
+FUZZ      ?= cause:FuzzClassify cause:FuzzParseLine explain:FuzzRead redact:FuzzText
 FUZZ_TIME ?= 30s
 fuzz: ## Fuzz each parser for FUZZ_TIME
-	@set -e; for target in cause:FuzzClassify cause:FuzzParseLine explain:FuzzRead redact:FuzzText; do \
+	@set -e; for target in $(FUZZ); do \
 		echo "$$target"; \
 		go test ./internal/$${target%:*} -run '^$$' -fuzz "^$${target#*:}$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 0; \
 	done
