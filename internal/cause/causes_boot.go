@@ -17,6 +17,7 @@ const (
 	MountFailed          finding.Cause = "mount_failed"
 	InstallDiskMissing   finding.Cause = "install_disk_missing"
 	PartitioningFailed   finding.Cause = "partitioning_failed"
+	FormatFailed         finding.Cause = "format_failed"
 	KernelArgMissing     finding.Cause = "kernel_argument_missing"
 	BootedFromMedia      finding.Cause = "booted_from_install_media"
 	BootloaderFailed     finding.Cause = "bootloader_failed"
@@ -95,6 +96,12 @@ var volumeCauses = slices.Concat(provisioningCauses, []finding.CauseEntry{
 	withPatterns(ioError, `input/output error`),
 	unmountBusy,
 	partitioningFailed,
+	{
+		Cause:    FormatFailed,
+		Meaning:  "Talos cannot make a filesystem on the volume. The evidence has what mkfs said.",
+		Steps:    append(readKernelLog("nvme|ata[0-9]|i/o error"), say("If the disk is sound, correct the size or the filesystem of the volume, or wipe the disk.")),
+		Patterns: []string{`error formatting (xfs|ext4|btrfs|swap): `},
+	},
 	mountFailed,
 	{
 		Cause:   finding.Other,
@@ -156,6 +163,7 @@ var taskCauses = []finding.CauseEntry{
 			`error (unmarshall?ing (extra kubelet|audit policy|authorizer webhook) configuration|merging (cri config|config parts)|generating cri registry|validating extension service spec)`,
 			`field "\S+" can't be overridden`, `extra arg(ument)? "\S+" is not allowed`,
 			`occurred: .*(diskselector should be defined| instructions are required|controlplane endpoint is required)`, `^ error (loading|validating) extension service spec`,
+			`^ error parsing (bond|bridge|wireguard) config: `,
 		},
 	},
 	{
@@ -212,6 +220,7 @@ var taskTable = slices.Concat(taskCauses, volumeCauses, []finding.CauseEntry{
 	withPatterns(pick(fileCauses, FileMissing)[0], `(open|stat) /\S+ no such file or directory`),
 	withPatterns(apiServerUnreachable, apiServerUnreachable.Transient...),
 	withPatterns(installerFailed, `task "(upgrade|install)" failed: exit code`),
+	withPatterns(pick(taskCauses, PodsNotStopping)[0], `task (stop|remove)allpods \(\d+/\d+\): failed(:| $)`),
 	// One sequence cancels another, as when a machine that still boots is told to reboot.
 	{Cause: finding.Other, Patterns: []string{`(\): failed:|\d: failed,) (\d errors? occurred: \* )?context canceled`}},
 })
@@ -227,5 +236,5 @@ var partitioningFailed = finding.CauseEntry{
 	Cause:    PartitioningFailed,
 	Meaning:  "The kernel refuses the new partitions of the disk, most often because it still holds old ones, or LVM or RAID on them.",
 	Steps:    steps(showDisks, say("If nothing on it is needed, wipe the whole disk, reboot, and install again. Do not boot the installer from that same disk.")),
-	Patterns: []string{`failed to (write gpt|add partition \d|sync kernel partitions|inform kernel)`, `mkfs\S* cannot open /dev/\S+ device or resource busy`},
+	Patterns: []string{`failed to (write gpt|add partition \d|sync kernel partitions|inform kernel)`, `error (writing|initializing) gpt: `, `mkfs\S* cannot open /dev/\S+ device or resource busy`},
 }

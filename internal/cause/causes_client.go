@@ -43,6 +43,10 @@ const (
 	KubeletNotUpdated        finding.Cause = "kubelet_not_updated"
 	SysctlForbidden          finding.Cause = "sysctl_forbidden"
 	OmniKeyRefused           finding.Cause = "omni_key_refused"
+	EtcdMemberUnknown        finding.Cause = "etcd_member_unknown"
+	ServiceNotControllable   finding.Cause = "service_not_controllable"
+	StaleMount               finding.Cause = "stale_mount"
+	CSIDriverMissing         finding.Cause = "csi_driver_missing"
 )
 
 const (
@@ -126,14 +130,14 @@ var clientCauses = []finding.CauseEntry{
 		Cause:    NotControlPlane,
 		Meaning:  "The command went to a worker, which runs no etcd and forwards no calls.",
 		Steps:    steps(say("Give only control-plane nodes as --endpoints, and for this command as --nodes too.")),
-		Patterns: []string{`no request forwarding`, `only (available|be performed) on (a )?control ?plane`},
+		Patterns: []string{`no request forwarding`, `only (available|be performed) on (a )?control ?plane`, `desc = k8s api server ca config is not set`, `etcd is not configured, bootstrap`},
 	},
 	{
 		Cause:   ClientNotConfigured,
 		Meaning: "The client does not know which cluster or node to ask.",
 		Steps:   steps(say("Give talosctl --talosconfig, --endpoints and --nodes, or store them with talosctl config. Get a kubeconfig with talosctl kubeconfig.")),
 		Patterns: []string{
-			`failed to determine endpoints`, `nodes are not set for the command`, `talos config file is empty`, `failed to resolve config(uration)? context`, `server localhost:8080 was refused`,
+			`failed to determine endpoints`, `failed to open config file "\S*talos`, `nodes are not set for the command`, `talos config file is empty`, `failed to resolve config(uration)? context`, `server localhost:8080 was refused`,
 			`http://localhost:8080/api.*` + refusedText, `context "\S*" is not defined`, `failed to append ca certificate to rootcas`, `(error constructing client|failed to acquire credentials).*(pem|base64|key)`,
 		},
 	},
@@ -180,10 +184,42 @@ var clientCauses = []finding.CauseEntry{
 		Patterns: []string{`log "(?P<subject>[\w-]+)" was not registered`},
 	},
 	{
+		Cause:    ServiceNotControllable,
+		Meaning:  "Talos does not let a client start, stop or restart this service.",
+		Steps:    steps(say("Reboot the node instead.")),
+		Patterns: []string{`service "(?P<subject>[\w-]+)" doesn't support \w+ operation via api`},
+	},
+	{
+		Cause:    EtcdMemberUnknown,
+		Meaning:  "etcd has no such member: it is removed already, or was given by name and not by ID.",
+		Steps:    steps(listMembers, say("Use the ID from that list. A node that is no longer in it cannot leave, so reset that with --graceful=false.")),
+		Patterns: []string{`desc = .*etcdserver: member not found`, `failed to find "\S+" in list of etcd members`, `error parsing etcd member id`},
+	},
+	{
+		Cause:    StaleMount,
+		Meaning:  "A mount on the node is dead: its FUSE process has gone, or its NFS export has changed.",
+		Steps:    steps(say("Unmount the path in the evidence from a privileged pod, or drain the node and reboot it.")),
+		Patterns: []string{`stat(fs)? /\S+ (transport endpoint is not connected|stale (nfs )?file handle)`},
+	},
+	{
+		Cause:          CSIDriverMissing,
+		Meaning:        "The CSI driver of the volume has not registered with the kubelet of this node.",
+		Steps:          steps(run("See that its node plugin runs there. On Talos, its namespace must allow privileged pods.", "kubectl get csinodes && kubectl get daemonsets -A")),
+		Transient:      []string{`driver name (?P<subject>[\w.-]+) not found in the list of registered csi`},
+		UsualAtStartup: true,
+	},
+	withPatterns(joinTokenRefused, `securityservice/certificate\] .*desc = (invalid|missing) token`),
+	{
 		Cause:    ManifestConflict,
 		Meaning:  "A manifest changes a field that cannot be changed, or that another manager owns.",
 		Steps:    steps(say("Delete the object in the evidence so that it is made again, or take it out of the manifests of the machine configuration.")),
 		Patterns: []string{`is invalid: .*field is immutable`, `apply failed with \d+ conflicts?: `},
+	},
+	{
+		Cause:    ManifestInvalid,
+		Meaning:  "upgrade-k8s cannot apply an object in the manifests of the machine configuration.",
+		Steps:    steps(run("Find the manifest that holds the object, and correct it. A namespace or a CRD has to come before what needs it.", "talosctl -n {address} get manifests")),
+		Patterns: []string{`error (applying|diffing) manifests: .*(no matches for kind|is invalid|not found|not declared in schema)`},
 	},
 	{
 		Cause:    AlreadyJoined,
@@ -212,10 +248,11 @@ var clientCauses = []finding.CauseEntry{
 	{
 		Cause:   ExtensionMissing,
 		Meaning: "It runs a tool of the host that the node lacks. On Talos, such tools come in system extensions, which an upgrade to the plain installer drops.",
-		Steps:   steps(run("See which {node} has. iSCSI needs iscsi-tools, and Longhorn util-linux-tools too.", "talosctl -n {address} get extensions")),
+		Steps:   steps(run("See which {node} has. iSCSI needs iscsi-tools, Longhorn util-linux-tools too, and NFSv3 nfs-utils or the mount option nolock.", "talosctl -n {address} get extensions")),
 		Patterns: []string{
 			`nsenter: (failed to|can't) execute "?(?P<subject>[\w.-]+)"?: no such file`, `make sure you have iscsiadm/open-iscsi installed`,
 			`(failed to run command|can't execute|exec:) "(?P<subject>iscsiadm|multipathd?|zfs|zpool|fstrim)": (no such file|executable file not found)`, `load library failed: libnvidia`,
+			`rpc\.statd is not running`,
 		},
 	},
 	{
@@ -231,7 +268,11 @@ var clientCauses = []finding.CauseEntry{
 		Patterns: []string{`^ (\[error )?(isprivilegeduser|numcpu|mem|fileexisting-\S+)\]: `},
 	},
 	withPatterns(tokenRefused, `unable to authenticate the request.*(invalid bearer token|token (has expired|is not valid yet))`),
-	withPatterns(etcdUnreachable, `desc = (error building|failed to create) etcd client: .*deadline`, `error from server.*etcdserver: (no leader|request timed out|leader changed)`, `\[-\]etcd(-readiness)? failed`),
+	withPatterns(etcdUnreachable,
+		`desc = (error building|failed to (create|query|list|get)) etcd [a-z ]+: .*deadline`, `error from server.*etcdserver: (no leader|request timed out|leader changed)`, `\[-\]etcd(-readiness)? failed`,
+		// An error under the name of a node has come from that node, so apid is up.
+		`^ error getting members: .*occurred: (\* )?\S+ rpc error: code = deadlineexceeded`, `phase check-etcd: .*deadline exceeded`,
+	),
 	{
 		Cause:    ClientVersionMismatch,
 		Meaning:  "The node does not have the call that this talosctl makes.",
@@ -245,6 +286,7 @@ var clientCauses = []finding.CauseEntry{
 		Patterns: []string{
 			`json6902 patches are not supported`, `failure applying rfc6902 patches`, `operation does not apply: doc is missing`,
 			`recovered: expected a mapping node`, `error processing patch delete statements`, `patch delete: path "`, `failed to delete path "`,
+			`error (parsing|decoding) (config )?(json )?patch: `,
 		},
 	},
 	{
@@ -308,7 +350,7 @@ var clientCauses = []finding.CauseEntry{
 		Cause:    KubeletUnreachable,
 		Meaning:  "The API server cannot reach the kubelet: the Node has the wrong address, or TCP port 10250 is blocked.",
 		Steps:    steps(run("See which address each Node has.", "kubectl get nodes -o wide"), say("On Talos, choose it with machine.kubelet.nodeIP.validSubnets.")),
-		Patterns: []string{`error from server.*dial tcp \S+:10250: `, `(error from server|failed to scrape node).*:10250/\S+ .*` + transportText, `no preferred addresses found`},
+		Patterns: []string{`error from server.*dial tcp \S+:10250: `, `(error from server|failed to scrape node).*:10250/\S+ .*` + transportText, `no preferred addresses found`, `error dialing backend: dial tcp`},
 	},
 	withPatterns(noNodeIP, `no ip address found for member`),
 	{
@@ -340,6 +382,7 @@ var clientCauses = []finding.CauseEntry{
 			`dial tcp \[?(?P<subject>[\w.:-]*\w)\]?:50000: `, `rpc error.*authentication handshake failed: (context deadline|eof|read tcp)`, `error reading server preface: (eof|read tcp)`,
 			`error reading from server: read tcp \S+:50000: `,
 			talosctlText + `.*code = unavailable desc = .*error while dialing:? dial tcp [\d[]`,
+			talosctlText + `rpc error: .*(desc = (connection closed|transport is closing|error reading from server: eof) $|waiting for connections to become ready)`,
 		},
 	},
 	withPatterns(dnsLookupFailed, `(unable to connect to the server|name resolver error|^ (\* )?(\S+ )?rpc error: code = unavailable|`+talosctlText+`).*`+lookupText),

@@ -100,13 +100,13 @@ var controlPlaneCauses = []finding.CauseEntry{
 
 var etcdUnreachable = finding.CauseEntry{
 	Cause:   EtcdUnreachable,
-	Meaning: "kube-apiserver gets no answer from etcd: the member on its node is down, or the cluster has no quorum.",
+	Meaning: "etcd does not answer: the member on that node is down, or the cluster has no quorum.",
 	Steps: steps(
 		run("See why etcd on {node} does not serve.", "talosctl -n {address} service etcd && talosctl -n {address} logs etcd --tail 30"),
 		run("See why etcd on {node} does not serve.", "ssh {address} sudo crictl ps -a --name etcd"),
 	),
 	Patterns:       []string{`error creating storage factory`, `unable to create storage backend`},
-	Transient:      []string{`dial tcp \S+:2379: (connect|i/o)`, `etcdserver: (no leader|request timed out)`},
+	Transient:      []string{`dial tcp \S+:2379: (connect|i/o)`, `etcdserver: (no leader|request timed out)`, `retrying of unary invoker failed: .*code = deadlineexceeded`},
 	UsualAtStartup: true,
 }
 
@@ -262,4 +262,6 @@ var containerTable = slices.Concat(controlPlaneCauses, startCauses, addonCauses,
 	`dynamic plugin prober`, `namespaces "kube-system" not found`, `failed to patch node cidr`, `the object has been modified`, `unable to get configmap/extension-apiserver`,
 	`error looking up in-cluster authentication`, `nodeportaddresses is unset`, `found stale data, removed previous endpoints`, `unable to remove old endpoints`,
 	`stale groupversion discovery`, `(unable to write|server rejected) event`, `will retry updating lease`,
+	// Talos reads the kubelet's credentials before the kubelet has them.
+	`unable to read client-(cert|key) /var/lib/kubelet/`,
 ))

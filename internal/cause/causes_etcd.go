@@ -49,6 +49,9 @@ var (
 
 const peerText = `(prober detected unhealthy status|failed to reach the peer url|peer became inactive|failed to get (version|cluster response))`
 
+// damagedBoltText is from the database that both etcd and containerd use.
+const damagedBoltText = `(freepages: failed to get all reachable|page expected to be: |invalid freelist page|page \d+ already freed|invalid page type)`
+
 // etcdCauses are in words that only etcd uses, wherever they are quoted.
 var etcdCauses = []finding.CauseEntry{
 	{
@@ -93,8 +96,8 @@ var etcdCauses = []finding.CauseEntry{
 		Patterns: []string{
 			`failed to recover v3 backend`, `failed to (read|open|repair) wal`, `(walpb|wal|snap): (crc mismatch|file not found|max entry size|slice bounds|snapshot not found)`,
 			`found data inconsistency`, `etcdserver: corrupt cluster`, `alarm: ?corrupt`, `database file .*(does not match with snapshot|of the backend is missing)`,
-			`failed to open database: (invalid|checksum|file size|version mismatch)`, `freepages: failed to get all reachable`, `page expected to be: `,
-			`invalid freelist page`, `page \d+ already freed`, `invalid page type`, `failed to nodetomember`, `failed to find database snapshot file`, `etcdserver: wal: `,
+			`failed to open database: (invalid|checksum|file size|version mismatch)`, damagedBoltText,
+			`failed to nodetomember`, `failed to find database snapshot file`, `snap: snapshot file doesn't exist`, `etcdserver: wal: `,
 			`mvcc: cannot unmarshal event`, `failed to unmarshal mvccpb`, `cannot use none as id`,
 		},
 	},
@@ -121,6 +124,8 @@ var etcdCauses = []finding.CauseEntry{
 			`tls: "(?P<subject>[\da-f.:]+)" does not match any of dnsnames`, peerText + `.*x509: certificate is valid for .* not (?P<subject>[\da-f.:]*[\da-f])`,
 			`(` + peerText + `|rejected connection on peer endpoint).*` + certificateText,
 		},
+		// Older versions do not name the endpoint. The API server comes over the loopback.
+		Transient: []string{`^ rejected connection: remote error: tls: bad certificate \(remote-addr ([2-9]|1[^2]|12[^7]|\[[^:])`},
 	},
 	{
 		Cause:   EtcdPeerURLStale,

@@ -23,6 +23,7 @@ const (
 	OOMKilled               finding.Cause = "oom_killed"
 	CertificateExpired      finding.Cause = "certificate_expired"
 	CertificateNameMismatch finding.Cause = "certificate_name_mismatch"
+	CertificateMalformed    finding.Cause = "certificate_malformed"
 	CAMismatch              finding.Cause = "ca_mismatch"
 	DNSLookupFailed         finding.Cause = "dns_lookup_failed"
 	Crashed                 finding.Cause = "crashed"
@@ -102,7 +103,7 @@ var (
 			say("An add-on has its ConfigMap or its Helm values. After an upgrade, look for a field that the new version has dropped."),
 		),
 		Patterns: []string{
-			`failed to (load|validate) kubelet config`, `failed to load toml`, `invalid plugin config`, `corefile:\d+ - `, `error parsing subnet config`,
+			`failed to (load|validate) kubelet config`, `failed to load toml`, `invalid (plugin|cri image) config`, `corefile:\d+ - `, `error parsing subnet config`,
 			`plugin/\w+: (not an ip address|this plugin can only be used once)`, `error inspecting server blocks`, `cannot serve dns://\S+ - it is already defined`,
 		},
 		Transient: []string{
@@ -197,6 +198,12 @@ var hostCauses = []finding.CauseEntry{
 	},
 	clockOrCertificate,
 	nameMismatch,
+	{
+		Cause:     CertificateMalformed,
+		Meaning:   "It cannot parse the server's certificate, most often for a name in it that a newer version no longer accepts.",
+		Steps:     steps(say("Look for a name with a port, a space or a dot at its end, and take it out. On Talos, the names are in cluster.apiServer.certSANs and machine.certSANs.")),
+		Transient: []string{`tls: failed to parse certificate from server`},
+	},
 	caMismatch,
 	{
 		Cause:     ProxyInTheWay,
@@ -259,7 +266,7 @@ var apiServerUnreachable = finding.CauseEntry{
 		say("Port 443 is the Service address, which works only through kube-proxy. A CNI that replaces kube-proxy must be given the API server, on Talos as localhost and port 7445."),
 	),
 	Transient: []string{
-		`dial tcp \S+:(6443|7445): `, `dial tcp 10\.(96|43)\.0\.1:443: `, `:7445/\S* eof`,
+		`dial tcp \S+:(6443|7445): `, `dial tcp 10\.(96|43)\.0\.1:443: `, `:7445/\S* eof`, `starting server with unsynced kubernetes api`,
 		`https://[^/ ]+/(apis?|version|healthz|readyz)\b\S*( \S+){0,4} ?\S*` + transportText,
 	},
 	UsualAtStartup: true,

@@ -19,7 +19,7 @@ type program struct {
 var programs = [...]func() *program{
 	EtcdLog:      newProgram(EtcdLog, etcdTable),
 	KubeletLog:   newProgram(KubeletLog, kubeletTable),
-	ServiceLog:   newProgram(ServiceLog, serviceTable),
+	ServiceLog:   newProgram(ServiceLog, slices.Concat([]finding.CauseEntry{withPatterns(pick(serviceCauses, RuntimeDataCorrupt)[0], damagedBoltText)}, serviceTable)),
 	ContainerLog: newProgram(ContainerLog, containerTable),
 }
 

@@ -108,6 +108,19 @@ func commandAbout(line string) (component, bool) {
 	return component{}, true
 }
 
+// captionAbout returns the component whose log a line such as "The etcd logs:" announces.
+func captionAbout(line string) component {
+	line = strings.TrimRight(line, ":* ")
+	if !strings.HasSuffix(line, "ogs") && !strings.HasSuffix(line, " log") {
+		return component{}
+	}
+	words := strings.Fields(strings.ToLower(line))
+	if len(words) < 2 || !strings.HasPrefix(words[len(words)-1], "log") || strings.Contains(line, ": ") {
+		return component{}
+	}
+	return componentNamed(strings.Trim(words[len(words)-2], "*`"))
+}
+
 // writerOf tells whose line this is by its form or its words, or else takes the
 // component that the text was last about.
 func writerOf(r cause.Record, about component) component {

@@ -79,3 +79,33 @@ func slowInEtcdLog(line string) []sighting {
 func etcdSlow(when time.Time, text string) sighting {
 	return sighting{origin: origin{time: when}, problem: etcd.EtcdSlow.ID, cause: finding.Unknown, text: text}
 }
+
+// elections are those that a member has started since it last had a leader.
+type elections struct {
+	count int
+	last  cause.Record
+}
+
+// election reads what raft logs as mere information.
+func (p *parser) election(r cause.Record) bool {
+	switch {
+	case strings.Contains(r.Text, "starting a new election"):
+		p.elections = elections{p.elections.count + 1, r}
+	case strings.Contains(r.Text, "elected leader"):
+		p.elections = elections{}
+	default:
+		return false
+	}
+	return true
+}
+
+func (p *parser) reportElections() {
+	// A split vote takes a second round, and seldom a third.
+	const fruitless = 3
+	if r := p.elections.last; p.elections.count >= fruitless {
+		p.reportAt(r, sighting{
+			problem: etcd.EtcdMemberUnhealthy.ID, cause: cause.EtcdNoLeader, subject: p.memberID(r), transient: true,
+			text: r.Message(), note: fmt.Sprintf("The log ends after %d elections with no leader.", p.elections.count),
+		})
+	}
+}

@@ -35,7 +35,9 @@ type Explainer struct {
 }
 
 // New returns an Explainer that has read nothing.
-func New() *Explainer { return &Explainer{tallies: map[tallyKey]*tally{}} }
+func New() *Explainer {
+	return &Explainer{tallies: map[tallyKey]*tally{}, gathered: gathered{recovered: recovered{}}}
+}
 
 // Read adds the failures in r. The name may tell whose log it is. What was
 // read before an error is kept.
@@ -90,5 +92,6 @@ func (e *Explainer) add(s sighting) bool {
 		e.tallies[key.detached()] = t
 	}
 	t.add(s)
+	delete(e.recovered, s.cause)
 	return true
 }

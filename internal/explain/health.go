@@ -44,6 +44,8 @@ type health struct {
 	discovered string
 	// watched is the last line on each node that talosctl waits for.
 	watched map[string]string
+	// updating is the last line of upgrade-k8s, while it waits for a pod.
+	updating string
 }
 
 func (p *parser) healthCheck(line string) bool {
@@ -90,7 +92,7 @@ func (p *parser) reportHealth() {
 				p.services.shownEvent(match[3], strings.TrimSpace(match[4]), "", false)
 			}
 		}
-		switch line, isNamed := cause.MatchAny(reason); {
+		switch line, isNamed := causeOfCheck(reason); {
 		case states != nil:
 			continue
 		case isNamed:
@@ -107,12 +109,24 @@ func (p *parser) reportHealth() {
 			s.subject = podsOf.FindString(reason)
 		case s.problem == network.AddonNotReady.ID && strings.HasPrefix(reason, "no pods found"):
 			s.cause, s.isSymptom = "pod_absent", false
+		case strings.Contains(reason, "service is not healthy: "):
+			s.cause = cause.HealthCheckFailing
 		case s.problem == node.DiagnosticRaised.ID:
 			s = diagnostic(reason)
 		}
 		p.show(s, []string{"waiting for", name + ":", reason})
 	}
 	clear(p.health.failing)
+}
+
+// causeOfCheck also knows the errors of talosctl's own calls to Kubernetes.
+func causeOfCheck(reason string) (cause.Line, bool) {
+	if line, found := cause.MatchAny(reason); found {
+		return line, true
+	}
+	line, _ := cause.ContainerLog.Read(reason)
+	line.Family = cause.ClientMessage
+	return line, strings.Contains(reason, `Get "https://`) && line.Cause != finding.Other && has(pasted.CommandFailing, line.Cause)
 }
 
 // knowsTooFewNodes reports whether a check failed on its own list of nodes.
@@ -152,9 +166,11 @@ func diagnostic(text string) sighting {
 
 var unmetConditions = regexp.MustCompile(`name:"(\w+)" +reason:("(?:[^"\\]|\\.)*")`)
 
+const nodeAway = "unavailable, retrying"
+
 // watchedNode reads what talosctl prints while it waits for a reboot or an upgrade.
 func (p *parser) watchedNode(line string, cells []string) bool {
-	if !strings.Contains(line, "unmetCond: ") {
+	if !containsAny(line, "unmetCond: ", nodeAway, "post check passed") {
 		return false
 	}
 	var address string
@@ -171,6 +187,10 @@ func (p *parser) watchedNode(line string, cells []string) bool {
 func (p *parser) reportWatched() {
 	for _, address := range slices.Sorted(maps.Keys(p.health.watched)) {
 		line := p.health.watched[address]
+		if strings.Contains(line, nodeAway) {
+			s := sighting{origin: origin{address: address}, problem: node.APIDDown.ID, cause: cause.TalosAPIUnreachable, subject: "apid", isSymptom: true}
+			p.show(s, strings.Fields(line))
+		}
 		for _, match := range unmetConditions.FindAllStringSubmatch(line, maxNames) {
 			s := unmetCondition(match[1], cause.Unquote(match[2]))
 			s.address = address
@@ -188,4 +208,24 @@ func unmetCondition(name, reason string) sighting {
 		s.note = "Talos has no status for its own Node. If Kubernetes has it Ready, Talos's watch is stuck, or is for another name."
 	}
 	return s
+}
+
+// podUpdate reads the progress of upgrade-k8s.
+func (p *parser) podUpdate(line string, _ []string) bool {
+	switch {
+	case containsAny(line, ": waiting, config version mismatch", ": pod is not ready, waiting", ": pod not found, waiting"):
+		p.health.updating = strings.Clone(line)
+	case strings.HasSuffix(line, ": successfully updated"):
+		p.health.updating = ""
+	default:
+		return false
+	}
+	return true
+}
+
+func (p *parser) reportUpdate() {
+	if line := p.health.updating; line != "" {
+		pod := podsOf.FindString(line)
+		p.show(sighting{problem: pasted.CommandFailing.ID, cause: cause.StaticPodNotUpdated, subject: pod, name: pod, isSymptom: true}, strings.Fields(line))
+	}
 }

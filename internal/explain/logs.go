@@ -1,9 +1,11 @@
 package explain
 
 import (
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/collector/pasted"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
@@ -134,6 +136,9 @@ func (p *parser) programLine(r cause.Record) {
 	}
 	if own.Weight == cause.Transient && endsCommand(r) {
 		own.Weight = cause.Recognised
+		if c.problem == nil && has(pasted.CommandFailing, own.Cause) {
+			own.Family = cause.ClientMessage
+		}
 	}
 	isNamed := own.Weight != 0 && own.Cause != finding.Other
 	switch {
@@ -157,10 +162,13 @@ func (p *parser) programLine(r cause.Record) {
 	}
 }
 
-// endsCommand reports an error of talosctl or kubectl, which no retry follows.
+// commandErrors start the errors that only a command prints.
+var commandErrors = []string{"Error from server", "error execution phase ", "error detecting the lowest ", "error fetching controlplane ", "error fetching worker ", "failed upgrading kubelet: "}
+
+// endsCommand reports an error of talosctl, kubectl or kubeadm, which no retry follows.
 func endsCommand(r cause.Record) bool {
-	return r.IsPlain() && r.Clock().IsZero() &&
-		(strings.HasPrefix(r.Text, "Error from server") || strings.HasPrefix(r.Text, "error ") && strings.Contains(r.Text, "rpc error: code = "))
+	starts := func(opening string) bool { return strings.HasPrefix(r.Text, opening) }
+	return r.IsPlain() && r.Clock().IsZero() && (slices.ContainsFunc(commandErrors, starts) || starts("error ") && strings.Contains(r.Text, "rpc error: code = "))
 }
 
 // unrecognised offers a line of Talos or of the kernel as a telling one.

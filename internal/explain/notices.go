@@ -1,12 +1,15 @@
 package explain
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 	"time"
 
 	"github.com/taloshealthexporter/talos-health-exporter/collector/apiserver"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/etcd"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/hostnet"
+	"github.com/taloshealthexporter/talos-health-exporter/collector/network"
 	"github.com/taloshealthexporter/talos-health-exporter/collector/node"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
@@ -42,7 +45,25 @@ func nodeTrouble(text string) (sighting, bool) {
 	return uninitialized(""), strings.Contains(text, "taint {node.cloudprovider.kubernetes.io/uninitialized")
 }
 
+var slowRead = sighting{problem: etcd.EtcdSlow.ID, cause: finding.Unknown, transient: true, isSymptom: true}
+
+// plainNotices are those that a phrase tells all of.
+var plainNotices = []struct {
+	phrase string
+	sighting
+}{
+	{"found high clock drift", sighting{problem: hostnet.ClockDrifting.ID, cause: "clock_offset", subject: "time", transient: true}},
+	{"no serving certificate available for the kubelet", sighting{problem: node.KubeletCSRPending.ID, cause: cause.KubeletServingCert, subject: "kubelet", transient: true}},
+	{"timed out waiting for read index", slowRead},
+	{"ReadIndex response took too long", slowRead},
+	{`Still waiting on: "kubernetes"`, sighting{
+		problem: network.AddonNotReady.ID, cause: cause.APIServerUnreachable, subject: "coredns", namespace: "kube-system", transient: true, harmless: usualAtStartup,
+	}},
+}
+
 var (
+	// notHealthy is how kubeadm gives up on a control-plane pod.
+	notHealthy  = regexp.MustCompile(`-check\] (?:The API server|(kube-[a-z-]+)) is not healthy after`)
 	backOff     = regexp.MustCompile(`(?i)back-off (?:(\w+) )?restarting failed container[= ]\S+ (?:pod=|in pod )([\w.-]+?)_([\w-]+)\(`)
 	unavailable = regexp.MustCompile(`(?:resource list for|server APIs:) ([\w.-]+)/(v\w+): (?:the server is currently unable|stale GroupVersion)`)
 )
@@ -52,6 +73,9 @@ const longBackOff = 160 * time.Second
 
 // notice reads a line of the kubelet or of a client, whatever its level.
 func (p *parser) notice(r cause.Record) bool {
+	if p.recovery(r) || p.election(r) {
+		return true
+	}
 	// client-go and CoreDNS give this error no level of its own.
 	if r.Level == cause.InfoLevel && strings.Contains(r.Text, "failed to list *") {
 		r.Level = cause.WarnLevel
@@ -67,11 +91,14 @@ func (p *parser) notice(r cause.Record) bool {
 		return true
 	}
 	s, found := nodeTrouble(r.Text)
-	if strings.Contains(r.Text, "found high clock drift") {
-		s, found = sighting{problem: hostnet.ClockDrifting.ID, cause: "clock_offset", subject: "time", transient: true}, true
+	for _, known := range plainNotices {
+		if strings.Contains(r.Text, known.phrase) {
+			s, found = known.sighting, true
+		}
 	}
-	if strings.Contains(r.Text, "no serving certificate available for the kubelet") {
-		s, found = sighting{problem: node.KubeletCSRPending.ID, cause: cause.KubeletServingCert, subject: "kubelet", transient: true}, true
+	if match := notHealthy.FindStringSubmatch(r.Text); match != nil {
+		s, found = componentOfPod(cmp.Or(match[1], "kube-apiserver")).sighting(), true
+		s.cause, s.isSymptom = cause.NotReady, true
 	}
 	if match := backOff.FindStringSubmatch(r.Message()); match != nil {
 		c := componentOfPod(match[2])

@@ -32,6 +32,10 @@ func (p *parser) output(r cause.Record) bool {
 		p.about, p.resource = about, resource{}
 		return true
 	}
+	if about := captionAbout(line); about.problem != nil {
+		p.about = about
+		return true
+	}
 	if p.healthCheck(line) || p.property(line) {
 		return true
 	}
@@ -40,7 +44,7 @@ func (p *parser) output(r cause.Record) bool {
 		return false
 	}
 	for _, read := range []func(*parser, string, []string) bool{
-		(*parser).serviceRow, (*parser).serviceDetail, (*parser).etcdRow, (*parser).resourceRow, (*parser).watchedNode,
+		(*parser).serviceRow, (*parser).serviceDetail, (*parser).etcdRow, (*parser).resourceRow, (*parser).watchedNode, (*parser).podUpdate,
 		(*parser).mountRow, (*parser).timeRow, (*parser).containerRow, (*parser).podRow, (*parser).nodeRow, (*parser).eventRow, (*parser).usage,
 	} {
 		if read(p, line, cells) {

@@ -28,11 +28,12 @@ type parser struct {
 	// about is the component that the last command, or the input's name, is about.
 	about component
 	// lead is an error whose reasons follow on lines of their own.
-	lead     cause.Record
-	resource resource
-	services services
-	health   health
-	matches  matches
+	lead      cause.Record
+	resource  resource
+	services  services
+	health    health
+	matches   matches
+	elections elections
 	// members are the IDs of etcd's members, by node.
 	members map[string]string
 	// exited has, by pod, the row of a container that has exited, or "" if one runs.
@@ -49,6 +50,7 @@ type parser struct {
 type gathered struct {
 	telling     tellingLines
 	limitRanges names
+	recovered   recovered
 	// sawStart is set by a sign that a node or a service has just started.
 	sawStart bool
 }
@@ -66,6 +68,8 @@ func (p *parser) end() {
 	p.endList()
 	p.reportHealth()
 	p.reportWatched()
+	p.reportUpdate()
+	p.reportElections()
 	p.reportExited()
 	p.reportServices()
 }

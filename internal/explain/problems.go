@@ -35,6 +35,9 @@ func (p *parser) reportLine(r cause.Record, line cause.Line, c component) {
 	if s.problem == etcd.EtcdMemberUnhealthy.ID || s.problem == etcd.EtcdAlarm.ID {
 		s.subject = p.memberID(r)
 	}
+	if line.Cause == cause.BootTimeout && p.services.awaited != "" {
+		s.note = "The boot was waiting for " + p.services.awaited + "."
+	}
 	if s.problem == node.APIDDown.ID {
 		r.Node = line.Subject
 	}

@@ -71,6 +71,10 @@ func (p *parser) property(line string) bool {
 	case "Reason":
 		if value == "OOMKilled" {
 			p.report(sightingOf(cause.Line{Family: cause.ContainerMessage, Cause: cause.OOMKilled, Weight: cause.Fatal, Message: "Reason: OOMKilled"}, p.about))
+		} else if why := podStatuses[value]; why != "" && p.about.log == cause.ContainerLog && p.about.problem != nil {
+			s := p.about.sighting()
+			s.cause, s.isSymptom = why, true
+			p.show(s, strings.Fields(line))
 		}
 	case "Message":
 		p.record(cause.ParseRecord(value))

@@ -36,6 +36,8 @@ type services struct {
 	unwell map[serviceKey]*serviceState
 	// clock is the latest time in the log.
 	clock time.Time
+	// awaited is the first of the services that the boot last waited for.
+	awaited string
 	// shown is the service whose details talosctl is listing, newest event first.
 	shown serviceKey
 	// isSettled is set once those details have told all that matters.
@@ -116,10 +118,12 @@ func (p *parser) awaitedServices(r cause.Record) bool {
 	if !found {
 		return false
 	}
+	p.services.awaited = ""
 	for name := range strings.SplitSeq(awaited, ", service ") {
 		if id := nameOrNone(cause.Unquote(name)); id != "" {
 			s := p.services.get(serviceKey{r.Node, id})
 			s.awaited++
+			p.services.awaited = cmp.Or(p.services.awaited, id)
 			s.since, s.age = cmp.Or(s.since, r.Clock()), max(s.age, r.Uptime-bootTime)
 			s.state, s.event = cmp.Or(s.state, "awaited"), cmp.Or(s.event, "the boot has not finished without it")
 		}

@@ -217,7 +217,7 @@ func (t *tally) with(other *tally) *tally {
 	return &sum
 }
 
-func (t *tally) finding(key tallyKey, sawStart bool) finding.Finding {
+func (t *tally) finding(key tallyKey, sawStart, isOver bool) finding.Finding {
 	f := finding.Finding{
 		Labels: finding.Labels{Problem: key.problem, Severity: finding.Warning, Cause: key.cause, Subject: key.subject, Plugin: key.plugin},
 		Count:  t.heard[soleVoice] + slices.Max(t.heard[firstVoice:]),
@@ -228,7 +228,10 @@ func (t *tally) finding(key tallyKey, sawStart bool) finding.Finding {
 		f.Fix = t.target.Script(restoreRBAC(t.target)...)
 	}
 	f.Evidence = slices.Concat(t.samples, t.notes.list)
-	if !t.serious && (sawStart || !t.isOdd) {
+	if !t.serious && isOver {
+		f.Severity = finding.Info
+		f.Evidence = append(f.Evidence, hasRecovered)
+	} else if !t.serious && (sawStart || !t.isOdd) {
 		f.Severity = finding.Info
 		f.Evidence = append(f.Evidence, cmp.Or(t.harmless, usualAtStartup))
 	}
