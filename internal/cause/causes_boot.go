@@ -219,6 +219,7 @@ var taskTable = slices.Concat(taskCauses, volumeCauses, []finding.CauseEntry{
 	withPatterns(pick(fileCauses, ReadOnlyPath)[0], `read-only file system`),
 	withPatterns(pick(fileCauses, FileMissing)[0], `(open|stat) /\S+ no such file or directory`),
 	withPatterns(apiServerUnreachable, apiServerUnreachable.Transient...),
+	withPatterns(etcdUnreachable, `(create|building) etcd client: .*deadline exceeded`),
 	withPatterns(installerFailed, `task "(upgrade|install)" failed: exit code`),
 	withPatterns(pick(taskCauses, PodsNotStopping)[0], `task (stop|remove)allpods \(\d+/\d+\): failed(:| $)`),
 	// One sequence cancels another, as when a machine that still boots is told to reboot.

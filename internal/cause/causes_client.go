@@ -101,6 +101,7 @@ var clientCauses = []finding.CauseEntry{
 		),
 		Patterns: []string{
 			handshakeText + `.*remote error: tls: (bad certificate|unknown certificate)`, `unable to authenticate the request.*unknown authority`, `^ error: you must be logged in to the server`,
+			`current server api group list: .*client to provide credentials`,
 		},
 	},
 	withPatterns(clockOrCertificate, handshakeText+`.*`+expiredText),

@@ -92,6 +92,6 @@ func (e *Explainer) add(s sighting) bool {
 		e.tallies[key.detached()] = t
 	}
 	t.add(s)
-	delete(e.recovered, s.cause)
+	e.recovered.relapse(key)
 	return true
 }

@@ -25,7 +25,7 @@ func (e *Explainer) Findings() []finding.Finding {
 	findings := make([]finding.Finding, 0, len(tallies))
 	depths, places := map[finding.Labels]int{}, map[finding.Problem]int{}
 	for key, t := range tallies {
-		f := t.finding(key, e.sawStart, e.recovered.covers(key.cause, t))
+		f := t.finding(key, e.sawStart, e.recovered.covers(key, t))
 		e.blameLimitRange(&f, t.target)
 		findings, depths[f.Labels] = append(findings, f), depth(f, t)
 		if place, found := places[f.Problem]; depths[f.Labels] == ofMachine && (!found || t.place < place) {

@@ -132,6 +132,8 @@ var markers = []struct {
 	{"elected leader", noticeTopic},
 	{"peer became active", noticeTopic},
 	{"adjusting time (", noticeTopic},
+	{`-> ready"`, noticeTopic},
+	{"diagnostic resolved", noticeTopic},
 
 	{`"involvedobject":`, eventsTopic},
 	{`"regarding":`, eventsTopic},

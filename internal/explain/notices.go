@@ -122,7 +122,7 @@ func (p *parser) notice(r cause.Record) bool {
 	return found
 }
 
-// machineNotice reads what Talos logs of its diagnostics and of a small machine.
+// machineNotice reads what Talos logs of its diagnostics, of a small machine and of a sequence that fails.
 func (p *parser) machineNotice(r cause.Record) bool {
 	var s sighting
 	switch text := r.Text; {
@@ -138,6 +138,9 @@ func (p *parser) machineNotice(r cause.Record) bool {
 		if strings.Contains(text, "memory size") {
 			s.subject = "memory"
 		}
+	// A boot or a reboot also ends like this when another sequence cancels it.
+	case text == "install sequence: failed", text == "upgrade sequence: failed":
+		s = sighting{problem: node.MachineStuck.ID, cause: finding.Other, text: text, isSymptom: true}
 	default:
 		return false
 	}

@@ -76,7 +76,10 @@ func (p *parser) end() {
 
 func (p *parser) entry(e entry) {
 	if p.field(e.text) {
-		p.property(string(e.text[:min(len(e.text), maxRow)]))
+		// The keys below a long line look like the rest of it.
+		for _, line := range e.lines {
+			p.property(string(line[:min(len(line), maxRow)]))
+		}
 		return
 	}
 	p.endObject()

@@ -56,6 +56,14 @@ func (p *parser) property(line string) bool {
 		}
 	case "errorMessage":
 		p.showOf(volumeFailure(o.name, value), []string{value})
+	case "phase":
+		if o.kind == "VolumeStatuses" && value == "waiting" && isUserVolume(o.name) {
+			p.showOf(volumeWaiting(o.name), []string{o.name, "has", strings.TrimSpace(line)})
+		}
+	case "synced":
+		if o.kind == "TimeStatuses" && value == "false" {
+			p.showOf(unmetCondition("time", ""), strings.Fields(line))
+		}
 	case "label":
 		o.peer = strings.Clone(nameOrNone(value))
 	case "state":
@@ -98,6 +106,13 @@ func volumeFailure(id, message string) sighting {
 	return sighting{problem: volume.VolumeNotReady.ID, cause: why, subject: id, name: id, isSymptom: why == finding.Other || why == finding.Unknown}
 }
 
+// isUserVolume leaves out Talos's own volumes, which in a container wait for good.
+func isUserVolume(id string) bool { return strings.Index(id, "-") == 1 }
+
+func volumeWaiting(id string) sighting {
+	return sighting{problem: volume.VolumeNotReady.ID, cause: "volume_waiting", subject: id, name: id, transient: true}
+}
+
 // resourceRow reads NODE NAMESPACE TYPE ID VERSION and more, from talosctl get.
 func (p *parser) resourceRow(line string, cells []string) bool {
 	if len(cells) < 6 || strings.Trim(cells[4], "0123456789") != "" {
@@ -108,10 +123,8 @@ func (p *parser) resourceRow(line string, cells []string) bool {
 	switch kind := cells[2]; {
 	case kind == "VolumeStatus" && slices.Contains(rest, "failed"):
 		s = volumeFailure(id, "")
-	// In a container, Talos's own volumes wait for good.
-	case kind == "VolumeStatus" && slices.Contains(rest, "waiting") && strings.Index(id, "-") == 1:
-		s = volumeFailure(id, "")
-		s.cause, s.isSymptom, s.transient = "volume_waiting", false, true
+	case kind == "VolumeStatus" && slices.Contains(rest, "waiting") && isUserVolume(id):
+		s = volumeWaiting(id)
 	case kind == "KubeSpanPeerStatus" && slices.Contains(rest, "down"):
 		s = kubeSpanPeer
 	case kind == "KubePrismStatus" && slices.Contains(rest, "false"):

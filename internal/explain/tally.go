@@ -91,6 +91,8 @@ type tally struct {
 	// isOdd is set by a transient failure, which only a start would excuse.
 	isOdd    bool
 	timeouts int
+	// hasLasted is set once a failure has gone on for longer than a recovery excuses.
+	hasLasted bool
 	// run is how long a transient failure has gone on.
 	run         []cause.Line
 	harmless    string
@@ -150,6 +152,7 @@ func (t *tally) add(s sighting) {
 			t.serious = t.serious || t.timeouts >= lastingTimeouts
 		}
 	}
+	t.hasLasted = t.hasLasted || (s.transient && t.serious) || t.last.Sub(t.first) >= stuckAfter
 	t.serious = t.serious || (s.harmless == "" && !s.transient)
 	t.harmless = cmp.Or(t.harmless, s.harmless)
 	t.nodes.add(cmp.Or(s.node, s.address))
@@ -209,6 +212,7 @@ func (t *tally) with(other *tally) *tally {
 	sum.sawAt(other.first)
 	sum.sawAt(other.last)
 	sum.serious, sum.isOdd = t.serious || other.serious, t.isOdd || other.isOdd
+	sum.hasLasted = t.hasLasted || other.hasLasted
 	sum.nodes, sum.pods, sum.notes = t.nodes.with(other.nodes), t.pods.with(other.pods), t.notes.with(other.notes)
 	sum.samples = slices.Clone(t.samples)
 	for _, text := range other.samples {
@@ -228,7 +232,7 @@ func (t *tally) finding(key tallyKey, sawStart, isOver bool) finding.Finding {
 		f.Fix = t.target.Script(restoreRBAC(t.target)...)
 	}
 	f.Evidence = slices.Concat(t.samples, t.notes.list)
-	if !t.serious && isOver {
+	if isOver {
 		f.Severity = finding.Info
 		f.Evidence = append(f.Evidence, hasRecovered)
 	} else if !t.serious && (sawStart || !t.isOdd) {
