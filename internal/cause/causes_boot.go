@@ -20,6 +20,7 @@ const (
 	FormatFailed         finding.Cause = "format_failed"
 	KernelArgMissing     finding.Cause = "kernel_argument_missing"
 	BootedFromMedia      finding.Cause = "booted_from_install_media"
+	TPMFailed            finding.Cause = "tpm_failed"
 	BootloaderFailed     finding.Cause = "bootloader_failed"
 	VersionUnsupported   finding.Cause = "version_unsupported"
 	ConfigDownloadFailed finding.Cause = "config_download_failed"
@@ -98,9 +99,9 @@ var volumeCauses = slices.Concat(provisioningCauses, []finding.CauseEntry{
 	partitioningFailed,
 	{
 		Cause:    FormatFailed,
-		Meaning:  "Talos cannot make a filesystem on the volume. The evidence has what mkfs said.",
+		Meaning:  "Talos cannot make or grow the filesystem of the volume. The evidence has what the tool said.",
 		Steps:    append(readKernelLog("nvme|ata[0-9]|i/o error"), say("If the disk is sound, correct the size or the filesystem of the volume, or wipe the disk.")),
-		Patterns: []string{`error formatting (xfs|ext4|btrfs|swap): `},
+		Patterns: []string{`error (formatting|growing|resizing) (xfs|ext4|btrfs|swap|filesystem): `},
 	},
 	mountFailed,
 	{
@@ -126,6 +127,12 @@ var taskCauses = []finding.CauseEntry{
 		Meaning:  "The machine was booted without a kernel argument that Talos requires.",
 		Steps:    steps(say("Add the argument in the evidence to the command line of the kernel, as in the PXE configuration.")),
 		Patterns: []string{`kspp kernel parameter \S+ (is required|was found with)`},
+	},
+	{
+		Cause:    TPMFailed,
+		Meaning:  "Talos cannot record the boot in the machine's TPM, and reboots. The TPM may be of version 1.2, or have a fault in its firmware.",
+		Steps:    steps(say("Update the firmware, or set the TPM to version 2.0 there. If no volume is sealed to the TPM, you can turn it off.")),
+		Patterns: []string{`early boot failed: failed to extend pcr`},
 	},
 	{
 		Cause:    BootedFromMedia,
