@@ -4,22 +4,30 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 )
 
 func TestFixesCarryWhatTheEnvironmentNamed(t *testing.T) {
-	h := newHome(t)
-	list := "absent" + string(filepath.ListSeparator) + "dead-cluster"
-	for _, test := range []struct{ args, variable, want string }{
-		{"check", "KUBECONFIG=dead-cluster", "dead-cluster "},
-		{"check --kubeconfig=dead-cluster", "KUBECONFIG=absent", "dead-cluster "},
-		{"check", "KUBECONFIG=" + list, "kubectl --context c "},
-		{"check --kubeconfig=dead-cluster", "TALOSCONFIG=not there", "not there' "},
+	list := "a" + string(filepath.ListSeparator) + "b"
+	for _, test := range []struct {
+		args, kubeconfig, talosconfig string
+		want                          finding.Access
+	}{
+		{"check", "", "", finding.Access{}},
+		{"check", "k", "t", finding.Access{Kubeconfig: absolute("k"), Talosconfig: absolute("t")}},
+		{"check --kubeconfig=given --no-talos", "k", "t", finding.Access{Kubeconfig: absolute("given")}},
+		{"check", list, "", finding.Access{KubeContext: "in-use"}},
+		{"serve", "k", "t", finding.Access{}},
 	} {
-		cmd := h.command(test.args + " --check.timeout=2s")
-		cmd.Env = append(cmd.Env, test.variable)
-		out, _ := cmd.Output()
-		if _, fix, _ := strings.Cut(string(out), "  Fix"); !strings.Contains(fix, test.want) {
-			t.Errorf("%+v:\n%s", test, out)
+		t.Setenv("KUBECONFIG", test.kubeconfig)
+		t.Setenv("TALOSCONFIG", test.talosconfig)
+		f, err := parseFlags(strings.Fields(test.args))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := f.access("in-use"); got != test.want {
+			t.Errorf("%+v gave %+v", test, got)
 		}
 	}
 }

@@ -203,9 +203,12 @@ var clientCauses = []finding.CauseEntry{
 		Patterns: []string{`stat(fs)? /\S+ (transport endpoint is not connected|stale (nfs )?file handle)`},
 	},
 	{
-		Cause:          CSIDriverMissing,
-		Meaning:        "The CSI driver of the volume has not registered with the kubelet of this node.",
-		Steps:          steps(run("See that its node plugin runs there. On Talos, its namespace must allow privileged pods.", "kubectl get csinodes && kubectl get daemonsets -A")),
+		Cause:   CSIDriverMissing,
+		Meaning: "The kubelet finds no CSI driver for the volume: its pod does not run on the node, or uses another folder than /var/lib/kubelet.",
+		Steps: steps(
+			run("See whether the pod of the driver runs on {node}.", "kubectl get pods -A -o wide --field-selector spec.nodeName={node}"),
+			say("If there is none, let its DaemonSet tolerate the node, and label its namespace pod-security.kubernetes.io/enforce=privileged."),
+		),
 		Transient:      []string{`driver name (?P<subject>[\w.-]+) not found in the list of registered csi`},
 		UsualAtStartup: true,
 	},

@@ -12,13 +12,12 @@ import (
 
 // Why a node cannot mount the volume of a pod.
 const (
-	CSIDriverMissing   finding.Cause = "csi_driver_missing"
 	StorageUnreachable finding.Cause = "storage_unreachable"
 	VolumeNotAttached  finding.Cause = "volume_not_attached"
 )
 
 // MountCauses are those of MountError.
-var MountCauses = slices.Concat(pick(serviceCauses, ISCSIRecordInvalid), pick(clientCauses, ExtensionMissing, KubeletMountMissing), []finding.CauseEntry{
+var MountCauses = slices.Concat(pick(serviceCauses, ISCSIRecordInvalid), pick(clientCauses, ExtensionMissing, KubeletMountMissing, StaleMount), []finding.CauseEntry{
 	withPatterns(pick(addonCauses, KernelModuleMissing)[0],
 		`modprobe: (fatal: )?module \S+ not found`, `failed to load \w+ kernel module`, `mount\.\w+: no such device`,
 		// mount says the same of a device that holds LVM or LUKS.
@@ -26,15 +25,7 @@ var MountCauses = slices.Concat(pick(serviceCauses, ISCSIRecordInvalid), pick(cl
 	),
 	withPatterns(pick(fileCauses, ReadOnlyPath)[0], `mkdir /\S+ read-only file system`),
 	withPatterns(pick(filesystemCauses, FilesystemCorrupt)[0], `structure needs cleaning`, `found errors on device .* but could not correct`),
-	{
-		Cause:   CSIDriverMissing,
-		Meaning: "The kubelet finds no CSI driver for the volume: its pod does not run on the node, or uses another folder than /var/lib/kubelet.",
-		Steps: steps(
-			run("See whether the pod of the driver runs on {node}.", "kubectl get pods -A -o wide --field-selector spec.nodeName={node}"),
-			say("If there is none, let its DaemonSet tolerate the node, and label its namespace pod-security.kubernetes.io/enforce=privileged."),
-		),
-		Patterns: []string{`not found in the list of registered csi drivers`, `dial unix \S*csi\S*\.sock: connect: `},
-	},
+	withPatterns(pick(clientCauses, CSIDriverMissing)[0], `not found in the list of registered csi drivers`, `dial unix \S*csi\S*\.sock: connect: `),
 	{
 		Cause:   StorageUnreachable,
 		Meaning: "The node does not reach the server that has the volume.",

@@ -102,7 +102,7 @@ var kubeletCauses = []finding.CauseEntry{
 			say("On Talos, see that the clock is right and reboot {node}. If that is not enough, reset its EPHEMERAL partition."),
 			say("With kubeadm, delete /var/lib/kubelet/pki/kubelet-client-current.pem and join the node again."),
 		),
-		Patterns: []string{`unable to load bootstrap kubeconfig`, `could not convert data from "\S+" into cert/key pair`},
+		Patterns: []string{`unable to load bootstrap kubeconfig`, `bootstrap client certificate .*is expired`, `could not convert data from "\S+" into cert/key pair`},
 	},
 	{
 		Cause:   BootstrapTokenRefused,
@@ -289,6 +289,6 @@ var kubeletUnauthorized = finding.CauseEntry{
 	Cause:          KubeletUnauthorized,
 	Meaning:        "The API server does not accept the kubelet's credentials.",
 	Steps:          steps(run("Look for a request from {node} that nothing has approved or signed.", "kubectl get csr"), say("If there is none, compare the clock and the cluster secrets of {node} with those of the control planes.")),
-	Transient:      []string{`(register node|ensure lease exists).*(: unauthorized|user "system:anonymous")`, `failed to list .*user "system:anonymous"`},
+	Transient:      []string{`(register node|ensure lease exists|error updating node status).*(: unauthorized|user "system:anonymous")`, `failed to list .*user "system:anonymous"`},
 	UsualAtStartup: true,
 }

@@ -12,7 +12,7 @@ import (
 var (
 	nextCommand = regexp.MustCompile(` (&&|\|\|?|;) `)
 	onlyReads   = regexp.MustCompile(`^(ssh ADDRESS '?(sudo )?)?(` +
-		`kubectl( -n \S+)? (get|describe|logs) |` +
+		`(xargs -r -n 1 )?kubectl( -n \S+)? (get|describe|logs) |` +
 		`talosctl( -[ne] \S+)* (get |logs |read |list |dmesg|services|service \S+$|etcd (members|status|alarm list)|containers|processes|cgroups|mounts|netstat|usage|time|version|image list|config info)|` +
 		`(grep|head|tail|sort|cat|ls|df|du|ps|ss|dmesg|journalctl|openssl (s_client|x509)|crictl (ps|logs|pods|info|images)|ip -brief|swapon --show|kubeadm certs check-expiration|talos-health-exporter check)\b)`)
 )
