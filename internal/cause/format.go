@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"slices"
 	"strings"
 )
 
@@ -75,22 +76,33 @@ func jsonLevel(text string) Level {
 
 // tellingFields say what a message is about. The others are left out: they hold
 // whole objects, requests and stack traces, whose words would mislead.
-var tellingFields = []string{"volume", "phase", "link", "cgroup", "server", "endpoint", "remote-addr", "address", "took"}
+var tellingFields = [...]string{"volume", "phase", "link", "cgroup", "server", "endpoint", "remote-addr", "address", "took"}
+
+// findTellingFields looks for them all in one pass over the keys.
+func findTellingFields(text, keyEnd string) (present [len(tellingFields)]bool) {
+	for before := range strings.SplitSeq(text, keyEnd) {
+		key := strings.TrimSuffix(before, `"`)
+		if i := slices.Index(tellingFields[:], key[max(strings.LastIndexByte(key, '"'), strings.LastIndexByte(key, ' '))+1:]); i >= 0 {
+			present[i] = true
+		}
+	}
+	return present
+}
 
 // Message is the text of a line as one sentence: what failed, why, and on what.
 // It is not redacted.
 func (r Record) Message() string {
-	text, field := r.Text, JSONString
+	text, field, keyEnd := r.Text, JSONString, ":"
 	var message string
 	switch r.format {
 	case jsonFormat:
 		message, _ = JSONString(text, "msg")
 	case logfmtFormat:
 		message, _ = klogString(text, "msg")
-		field = klogString
+		field, keyEnd = klogString, "="
 	case klogFormat:
 		if strings.HasPrefix(text, `"`) && !strings.Contains(text, " err=<") {
-			message, field = Unquote(text), klogString
+			message, field, keyEnd = Unquote(text), klogString, "="
 		}
 	case plainFormat:
 		// The kernel writes each backslash as \x5c.
@@ -108,10 +120,11 @@ func (r Record) Message() string {
 			break
 		}
 	}
-	for _, key := range tellingFields {
-		if !strings.Contains(text, key) {
+	for i, present := range findTellingFields(text, keyEnd) {
+		if !present {
 			continue
 		}
+		key := tellingFields[i]
 		if value, _ := field(text, key); value != "" {
 			message += " (" + key + " " + value + ")"
 		}

@@ -39,10 +39,7 @@ func entriesOf(line []byte) iter.Seq[[]byte] {
 	const longestPrefix = 160
 	return func(yield func([]byte) bool) {
 		start, headed := 0, false
-		for i := range line {
-			if !startsHeader[line[i]] || !isEntryHeader(line[i:]) {
-				continue
-			}
+		for i := nextHeader(line, 0); i < len(line); i = nextHeader(line, i+1) {
 			if headed || i > longestPrefix {
 				if !yield(line[start:i]) {
 					return
@@ -53,6 +50,15 @@ func entriesOf(line []byte) iter.Seq[[]byte] {
 		}
 		yield(line[start:])
 	}
+}
+
+func nextHeader(line []byte, from int) int {
+	for i, c := range line[from:] {
+		if startsHeader[c] && isEntryHeader(line[from+i:]) {
+			return from + i
+		}
+	}
+	return len(line)
 }
 
 var startsHeader = [256]bool{'I': true, 'W': true, 'E': true, 'F': true, '{': true, 'u': true, '[': true}

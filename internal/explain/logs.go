@@ -67,7 +67,7 @@ func (p *parser) record(r cause.Record) {
 		}
 	case r.IsPlain() && (p.serviceEvent(r) || p.output(r)):
 		p.recognised++
-	case isTeardown(r.Text), r.IsPlain() && (isRemark(r.Text) || p.controllerFields(r)):
+	case r.IsPlain() && (isRemark(r.Text) || p.controllerFields(r)):
 	default:
 		p.programLine(r)
 	}
@@ -197,8 +197,10 @@ func (m matches) of(log cause.Log, r cause.Record) (own, general cause.Line) {
 	key := matchKey{log, r.Level, r.Message()}
 	found, known := m[key]
 	if !known {
-		found[0], _ = log.MatchRecord(r)
-		found[1], _ = cause.MatchAny(key.message)
+		if !isTeardown(key.message) {
+			found[0], _ = log.MatchRecord(r)
+			found[1], _ = cause.MatchAny(key.message)
+		}
 		if len(m) == maxMatches {
 			clear(m)
 		}

@@ -183,20 +183,23 @@ func hashStart(text []byte) uint32 {
 	return (binary.LittleEndian.Uint32(text) | lowerCase) * 2654435761 >> (32 - markerHashBits)
 }
 
-func findMarks(text []byte) marks {
-	var m marks
-	for i := 0; i+4 <= len(text); i++ {
-		h := hashStart(text[i : i+4])
-		if !startsMarker[h] {
-			continue
-		}
-		for _, candidate := range markersByStart[h] {
-			marker := &markers[candidate]
-			if end := i + len(marker.phrase); end <= len(text) && bytes.EqualFold(text[i:end], []byte(marker.phrase)) {
-				m.found.add(candidate)
-				m.topics |= marker.topic
-			}
+func findMarks(text []byte) (m marks) {
+	for ; len(text) >= 4; text = text[1:] {
+		if h := hashStart(text); startsMarker[h] {
+			m.addOpening(text, markersByStart[h])
 		}
 	}
 	return m
+}
+
+// addOpening adds those of the candidates that text starts with. Many share
+// their first word, so the last byte is compared first.
+func (m *marks) addOpening(text []byte, candidates []uint8) {
+	for _, candidate := range candidates {
+		marker := &markers[candidate]
+		if n := len(marker.phrase); n <= len(text) && text[n-1]|0x20 == marker.phrase[n-1]|0x20 && bytes.EqualFold(text[:n], []byte(marker.phrase)) {
+			m.found.add(candidate)
+			m.topics |= marker.topic
+		}
+	}
 }

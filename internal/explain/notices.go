@@ -68,6 +68,14 @@ var (
 	unavailable = regexp.MustCompile(`(?:resource list for|server APIs:) ([\w.-]+)/(v\w+): (?:the server is currently unable|stale GroupVersion)`)
 )
 
+// findIfHolds spares most lines an expression that has no fixed opening to search for.
+func findIfHolds(expr *regexp.Regexp, r cause.Record, phrases ...string) []string {
+	if !containsAny(r.Text, phrases...) {
+		return nil
+	}
+	return expr.FindStringSubmatch(r.Message())
+}
+
 // longBackOff is longer than a pod reaches while it waits for a new API server.
 const longBackOff = 160 * time.Second
 
@@ -100,7 +108,7 @@ func (p *parser) notice(r cause.Record) bool {
 		s, found = componentOfPod(cmp.Or(match[1], "kube-apiserver")).sighting(), true
 		s.cause, s.isSymptom = cause.NotReady, true
 	}
-	if match := backOff.FindStringSubmatch(r.Message()); match != nil {
+	if match := findIfHolds(backOff, r, "estarting failed container"); match != nil {
 		c := componentOfPod(match[2])
 		if c.problem == nil {
 			return false
@@ -111,7 +119,7 @@ func (p *parser) notice(r cause.Record) bool {
 		if wait, err := time.ParseDuration(match[1]); err == nil && wait < longBackOff {
 			s.harmless = usualAtStartup
 		}
-	} else if match := unavailable.FindStringSubmatch(r.Text); match != nil {
+	} else if match := findIfHolds(unavailable, r, "is currently unable", "stale GroupVersion"); match != nil {
 		name := match[2] + "." + match[1]
 		s, found = sighting{problem: apiserver.APIServiceUnavailable.ID, cause: finding.Unknown, subject: name, name: name, transient: true}, true
 	}
