@@ -69,7 +69,8 @@ func TestTheNamespaceCanTellClustersApart(t *testing.T) {
 const mutedStory = `
 rule_files: [%s]
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'talos_health_alert{alertname="TalosDiskFailing", object_node="w1"}', values: 1x9 0x10}
       - {series: 'talos_health_alert{alertname="TalosRBACObjectMissing", name="flannel"}', values: 1x9 0x10}
     promql_expr_test:

@@ -23,10 +23,10 @@ import (
 // absentLeases are expected so that a scrape is too large for a socket's buffers.
 const absentLeases = 3000
 
+// TestClients runs alone: its scrapers starve the servers that every lab has in this process.
 func TestClients(t *testing.T) {
-	t.Parallel()
 	l := newLab(t, small)
-	// The scrapers can starve the lab's own servers, which must not count as their being down.
+	// Its own lab's servers must not count as down either.
 	l.Exporter = l.Exporter.WithoutCounters().With("--kube.timeout=1m", "--talos.timeout=1m")
 	config := []byte("expect:\n  leases:\n")
 	for i := range absentLeases {
