@@ -94,7 +94,8 @@ func newApplication(f *flags) *kingpin.Application {
 	app.Flag("cluster.name", "The cluster's name, in reports and notifications. Otherwise Talos's name for it, or that of the context.").PlaceHolder("NAME").StringVar(&f.monitor.ClusterName)
 	app.Flag("config.file", "YAML file of further expected objects, things to ignore, thresholds, and whom to notify.").PlaceHolder("FILE").StringVar(&f.configFile)
 	app.Flag("config.check", "Validate --config.file and --web.config.file, and exit.").BoolVar(&f.configCheck)
-	durationFlag(app, &f.monitor.Interval, monitor.DefaultInterval, "monitor.interval", "How often the cluster is judged between scrapes, to fetch the causes of new faults.")
+	durationFlag(app, &f.monitor.Interval, monitor.DefaultInterval, "monitor.interval",
+		"How often the cluster is judged between scrapes, to fetch the causes of new faults. The default grows by 2s for every 250 nodes, up to 10s.")
 	countFlag(app, &f.monitor.MaxFindings, monitor.DefaultMaxFindings, "monitor.max-findings", "Most series of talos_health_finding. The worst are kept.")
 	app.Flag("debug.speed", "For tests: divides the waits of alerts and notifications.").Hidden().IntVar(&f.speed)
 
@@ -193,7 +194,7 @@ func parseFlags(args []string) (*flags, error) {
 	}
 	f.warnOfUnused(given, "kubernetes", "kube", f.useKube)
 	f.warnOfUnused(given, "talos", "talos", f.useTalos)
-	f.timeoutGrows = !given["check.timeout"]
+	f.timeoutGrows, f.monitor.IntervalGrows = !given["check.timeout"], !given["monitor.interval"]
 	f.talos.SpareOmni = f.command == serveCommand && !given["talos.interval"] && !given["talos.slow-interval"]
 	if looksOnce && !given["log.level"] {
 		f.logLevel = "error"

@@ -3,6 +3,8 @@
 package health
 
 import (
+	"slices"
+
 	"github.com/taloshealthexporter/talos-health-exporter/internal/check"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/metric"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/state"
@@ -49,10 +51,10 @@ type tally struct {
 	skipReason string
 }
 
-var verdictWeight = map[check.Verdict]int{check.Skipped: 1, check.Passing: 2, check.Undecided: 3, check.Failing: 4}
+var bestFirst = []check.Verdict{check.Skipped, check.Passing, check.Undecided, check.Failing}
 
 func worse(a, b check.Verdict) check.Verdict {
-	if verdictWeight[b] > verdictWeight[a] {
+	if slices.Index(bestFirst, b) > slices.Index(bestFirst, a) {
 		return b
 	}
 	return a
@@ -77,7 +79,7 @@ func passIf(ok bool) check.Verdict {
 
 func judgeHealth(c *state.Cluster, r *check.Result) {
 	for _, h := range upstreamChecks {
-		t := &tally{nodes: map[string]check.Verdict{}, skipReason: "it applies to no node"}
+		t := &tally{skipReason: "it applies to no node"}
 		switch {
 		case c.Config.Ignore.Checks.Match(h.name):
 			t.skipReason = "the configuration file ignores it"
@@ -90,6 +92,7 @@ func judgeHealth(c *state.Cluster, r *check.Result) {
 		case (h.talos && !c.Talos.Fresh()) || !c.Fresh(h.kube...):
 			t.cluster(check.Undecided)
 		default:
+			t.nodes = make(map[string]check.Verdict, len(c.Nodes))
 			h.run(c, t)
 			publishNodeVerdicts(c, r, h, t)
 		}

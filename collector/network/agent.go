@@ -145,13 +145,13 @@ type agent struct {
 
 // agentsOf returns the agents of Ready nodes, and of those that wait for their CNI.
 func agentsOf(c *state.Cluster) []agent {
-	var agents []agent
+	agents := make([]agent, 0, len(c.Nodes))
 	for _, addon := range []state.Addon{state.Flannel, state.Cilium, state.Calico} {
 		workloads := c.WorkloadsOf(addon)
 		if len(workloads) == 0 {
 			continue
 		}
-		pods := map[string]*state.AddonPod{}
+		pods := make(map[string]*state.AddonPod, len(c.Nodes))
 		for _, pod := range c.LivePodsOf(addon) {
 			if pods[pod.Node] == nil || pod.Health.Ready {
 				pods[pod.Node] = pod

@@ -141,7 +141,7 @@ func judgeSandboxes(c *state.Cluster, r *check.Result) {
 	if c.Fresh(state.Workloads, state.AddonPods) {
 		for _, a := range agentsOf(c) {
 			if !a.OK {
-				downAgents[a.node.Name] = &a
+				downAgents[a.node.Name] = new(a)
 			}
 		}
 	}

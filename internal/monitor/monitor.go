@@ -43,6 +43,8 @@ type Options struct {
 	// Interval is how often the cluster is judged between scrapes, to tell
 	// the Talos source what to read, and to log changes.
 	Interval time.Duration
+	// IntervalGrows makes it longer on a large cluster, where judging is most of the work.
+	IntervalGrows bool
 	// MaxFindings caps the series of the finding metric.
 	MaxFindings int
 	Logger      *slog.Logger
@@ -96,9 +98,19 @@ func (m *Monitor) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			logged.update(m.options.Logger, m.Report())
+			report := m.Report()
+			logged.update(m.options.Logger, report)
+			ticker.Reset(m.options.intervalFor(len(report.Nodes)))
 		}
 	}
+}
+
+func (o *Options) intervalFor(nodes int) time.Duration {
+	const nodesPerStep, mostSteps = 250, 5
+	if !o.IntervalGrows {
+		return o.Interval
+	}
+	return o.Interval * time.Duration(min(1+nodes/nodesPerStep, mostSteps))
 }
 
 // Config is the configuration that it judges by.

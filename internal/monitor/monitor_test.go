@@ -97,3 +97,12 @@ func TestHintsFollowTalosNodesAndTheirMirrors(t *testing.T) {
 		t.Errorf("before %+v, after %+v", before, after)
 	}
 }
+
+func TestOnlyTheDefaultIntervalGrowsWithTheCluster(t *testing.T) {
+	growing, given := Options{Interval: DefaultInterval, IntervalGrows: true}, Options{Interval: time.Second}
+	for nodes, want := range map[int]time.Duration{0: 2 * time.Second, 249: 2 * time.Second, 500: 6 * time.Second, 5000: 10 * time.Second} {
+		if got := growing.intervalFor(nodes); got != want || given.intervalFor(nodes) != time.Second {
+			t.Errorf("for %d nodes: %s, and %s where 1s is given", nodes, got, given.intervalFor(nodes))
+		}
+	}
+}
