@@ -69,7 +69,11 @@ func groupFlags(flags []*kingpin.FlagModel) []*flagGroup {
 	return []*flagGroup{common, other, collectors, tuning}
 }
 
-var completionScripts = map[string]string{"bash": kingpin.BashCompletionTemplate, "zsh": kingpin.ZshCompletionTemplate}
+var completionScripts = map[string]string{
+	"bash": kingpin.BashCompletionTemplate,
+	// Loaded from $fpath, kingpin's script would spend the first Tab on defining its function.
+	"zsh": kingpin.ZshCompletionTemplate + `[[ $funcstack[1] != _{{.App.Name}} ]] || _{{.App.Name}} "$@"` + "\n",
+}
 
 func printCompletion(shell string) error {
 	app := kingpin.New(program, "").UsageWriter(os.Stdout)
