@@ -58,14 +58,16 @@ func leadsOf(c *state.Cluster, f *finding.Finding, start time.Time, lists ...[]f
 		return change.Node == "" && (change.Subject == f.Subject || change.Subject == f.Culprit)
 	}
 	for _, changes := range lists {
-		for _, change := range changes {
+		for i := range changes {
+			change, at := &changes[i], changes[i].Time
 			// Of a change that has been repeated since, the first time may count.
-			if change.Time.After(start.Add(clockSlack)) && change.Count > 1 {
-				change.Time = change.First
+			if at.After(start.Add(clockSlack)) && change.Count > 1 {
+				at = change.First
 			}
-			gap := start.Sub(change.Time)
-			if gap >= -clockSlack && (gap < namedWindow && names(&change) || gap < leadWindow && !f.Since.IsZero() && bearsOn(c, &change, f)) {
-				leads = append(leads, change)
+			gap := start.Sub(at)
+			if gap >= -clockSlack && (gap < namedWindow && names(change) || gap < leadWindow && !f.Since.IsZero() && bearsOn(c, change, f)) {
+				leads = append(leads, *change)
+				leads[len(leads)-1].Time = at
 			}
 		}
 	}
