@@ -91,9 +91,9 @@ soak: build lab-programs ## Inject and fix faults at random for 20 minutes; SEED
 	$(LAB) run ./soak -seed $(SEED) -duration 20m
 
 bench: build lab-programs ## Measure what docs/performance.md states; needs an idle machine
-	$(LAB_TEST) ./bench -run '^$$' -bench . -benchtime 1x
 	go test ./internal/explain -run '^$$' -bench Read -benchtime 1x
 	go test ./internal/source/bundle -run '^$$' -bench Bundle -benchtime 1x
+	$(LAB_TEST) ./bench -run '^$$' -bench . -benchtime 1x
 
 lint: ## Run go vet and golangci-lint on all code
 	go vet ./...
