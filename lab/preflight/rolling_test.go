@@ -34,7 +34,7 @@ func TestRollingUpgrade(t *testing.T) {
 
 	t.Run("a no-go gives its reason", func(t *testing.T) {
 		l.cordon(t, "w1")
-		if code, log, taken := l.roll(t, ""); code != 1 || !strings.Contains(log, "kubectl uncordon w1") || len(taken) > 0 {
+		if code, log, taken := l.roll(t, ""); code != 1 || !strings.Contains(log, "kubectl --kubeconfig "+l.views[0].Kubeconfig+" uncordon w1") || len(taken) > 0 {
 			t.Errorf("exit code %d after %v:\n%s", code, taken, log)
 		}
 	})
