@@ -97,7 +97,8 @@ var KubeletImage = Scenario{
 		Findings: findings{{Problem: "service_unhealthy", Cause: cause.ImageNotFound, Node: "w2", Subject: "kubelet"}},
 		Unseen:   []string{"w2"},
 	},
-	Touches: []string{"w2"},
+	WithoutTalos: &exporter.Want{Findings: findings{{Problem: "node_not_ready", Cause: "kubelet_silent", Node: "w2"}}, Unseen: []string{"w2"}},
+	Touches:      []string{"w2"},
 }
 
 const staticPodController = "k8s.KubeletStaticPodController"
