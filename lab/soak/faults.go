@@ -31,6 +31,15 @@ type fault struct {
 // row make the real API server count failures in enough samples for a finding.
 var writesCutOff = finding.Labels{Problem: "etcd_writes_failing"}
 
+// restarts are the Talos services that the fix of a fault starts anew.
+var restarts = map[string]finding.Labels{
+	scenario.NodeDown.Name:         {Node: "w2"},
+	scenario.KubeletImage.Name:     {Node: "w2", Subject: "kubelet"},
+	scenario.KubeletCrashLoop.Name: {Node: "w1", Subject: "kubelet"},
+	scenario.EtcdMemberDown.Name:   {Node: "cp3", Subject: "etcd"},
+	scenario.QuorumLost.Name:       {Subject: "etcd"},
+}
+
 func allFaults(proxy *apiproxy.Proxy) (scenarios, sourceFaults []*fault) {
 	for _, s := range scenario.All {
 		f := &fault{Scenario: s, stopsAPI: s.Alone}

@@ -115,7 +115,7 @@ func (o *oracle) judge(now time.Time, report exporter.Report) error {
 
 	var errs []error
 	for _, f := range report.Findings {
-		if !matchesAny(busyMachine, f.Labels) && !explain(now, playing, f.Labels, licence) {
+		if !matchesAny(busyMachine, f.Labels) && !o.restartedOften(now, f.Labels) && !explain(now, playing, f.Labels, licence) {
 			errs = append(errs, fmt.Errorf("no fault of the last %s explains %s: %.400q", lingerBound, exporter.Describe(f.Labels), f.Evidence))
 		}
 	}
@@ -130,6 +130,19 @@ func (o *oracle) judge(now time.Time, report exporter.Report) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// restartedOften reports a restart loop that is true, since the soak has made one.
+func (o *oracle) restartedOften(now time.Time, labels finding.Labels) bool {
+	// A loop is five starts in ten minutes, of which the lab's boot may be one, and it shows for a while after.
+	const often, within = 4, 14 * time.Minute
+	count := 0
+	for _, e := range o.episodes {
+		if service, ok := restarts[e.Name]; ok && e.phase >= fixing && now.Sub(e.changed) < within && exporter.Matches(service, labels) {
+			count++
+		}
+	}
+	return labels.Cause == "restart_loop" && count >= often
 }
 
 func matchesAny(patterns findings, labels finding.Labels) bool {

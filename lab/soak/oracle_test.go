@@ -74,6 +74,23 @@ func TestOracle(t *testing.T) {
 	}
 }
 
+func TestRestartLoopNeedsRestarts(t *testing.T) {
+	loopOn := func(node string) exporter.Report {
+		return exporter.Report{Findings: []finding.Finding{{Labels: finding.Labels{Problem: "service_unhealthy", Cause: "restart_loop", Node: node, Subject: "kubelet"}}}}
+	}
+	o, now := &oracle{}, time.Now()
+	for fixes := 1; fixes <= 4; fixes++ {
+		o.episodes = append(o.episodes, &episode{fault: &fault{Scenario: scenario.KubeletImage}, phase: fixed, changed: now})
+		now = now.Add(time.Minute)
+		if err := o.judge(now, loopOn("w2")); (err == nil) != (fixes == 4) {
+			t.Errorf("after %d fixes: %v", fixes, err)
+		}
+	}
+	if o.judge(now, loopOn("w1")) == nil || o.judge(now.Add(time.Hour), loopOn("w2")) == nil {
+		t.Error("a loop passes on another node, or an hour later")
+	}
+}
+
 func TestGrowthFails(t *testing.T) {
 	first := usage{goroutines: 100, heapGoal: 10 << 20}
 	for now, flat := range map[usage]bool{{105, 11 << 20}: true, {130, 10 << 20}: false, {100, 17 << 20}: false, {}: false} {
