@@ -26,6 +26,8 @@ const (
 // busyMachine are findings that come true when the real etcd is starved.
 var busyMachine = findings{{Problem: "etcd_slow"}, {Problem: "etcd_writes_failing", Severity: finding.Info}}
 
+var restartLoop = finding.Labels{Problem: "service_unhealthy", Cause: "restart_loop"}
+
 type phase int
 
 const (
@@ -142,7 +144,7 @@ func (o *oracle) restartedOften(now time.Time, labels finding.Labels) bool {
 			count++
 		}
 	}
-	return labels.Cause == "restart_loop" && count >= often
+	return exporter.Matches(restartLoop, labels) && count >= often
 }
 
 func matchesAny(patterns findings, labels finding.Labels) bool {

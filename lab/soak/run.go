@@ -20,12 +20,14 @@ const (
 
 	// Goroutines and the heap may end this far above their level at the first
 	// rest. A webhook that a scenario leaves behind adds two watches, and
-	// the first rest can come before caches and buffers have had their first use.
+	// the first rest can come before caches, buffers and the cause tables, which are
+	// compiled on demand, have had their first use. Those add up to 5 MiB.
 	goroutineSlack = 8
-	heapSlack      = 4 << 20
+	heapSlack      = 6 << 20
 )
 
-var healthy = exporter.Want{Allowed: busyMachine}
+// A restart loop outlasts a rest. The oracle judges whether it is true.
+var healthy = exporter.Want{Allowed: append(findings{restartLoop}, busyMachine...)}
 
 type run struct {
 	cluster  *cluster.Cluster
