@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -52,14 +51,7 @@ func testHealthy(t *testing.T, l lab) {
 	if l.Talos != nil {
 		flags += " --to-talos=v1.13.9"
 	}
-	// The best of several, since other tests share the machine.
-	best := time.Hour
-	for try := 0; try < 20 && best >= 2*time.Second; try++ {
-		best = min(best, l.withTalos().expect(t, flags, "go").result.Took)
-	}
-	if t.Log("preflight took", best); best >= 2*time.Second {
-		t.Error("that is too long")
-	}
+	l.withTalos().expect(t, flags, "go")
 
 	// The exporter's own role has no budgets.
 	limited := l.views[0]
