@@ -3,10 +3,14 @@ package collector
 import (
 	"errors"
 	"net"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/taloshealthexporter/talos-health-exporter/internal/config"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/source/kube"
@@ -175,6 +179,49 @@ func TestWebhooks(t *testing.T) {
 		{name: "one failed call", change: failingOpen(once), findings: []string{"info webhook_failing unknown" + about}, series: series{open: 0}},
 		{name: "calls keep failing", change: failingOpen(ongoing), findings: []string{"warning webhook_failing unknown" + about}, series: series{open: 1}},
 		{name: "calls have recovered", change: failingOpen(over), series: series{open: 0, "webhook_failed_calls_total{check.example.com,open,cp1,192.0.2.1:6443}": 40}},
+	})
+}
+
+func TestWebhookThatRefusesAnAddonsPods(t *testing.T) {
+	const (
+		dead   = "critical webhook_failing backend_down check.example.com ValidatingWebhookConfiguration/policy"
+		agent  = "warning cni_agent_down pod_absent w2 flannel"
+		proxy  = "warning addon_not_ready pod_absent kube-proxy"
+		system = "kubernetes.io/metadata.name"
+	)
+	with := func(change func(*state.Webhook)) func(*world) {
+		return func(w *world) {
+			w.kube.Policies.Data.Namespaces = []*corev1.Namespace{{ObjectMeta: metav1.ObjectMeta{Name: "kube-system", Labels: map[string]string{system: "kube-system"}}}}
+			w.kube.AddonPods.Data = slices.DeleteFunc(w.kube.AddonPods.Data, func(pod *state.AddonPod) bool { return pod.Node == "w2" })
+			for _, workload := range w.kube.Workloads.Data {
+				workload.PodLabels = map[string]string{"k8s-app": string(workload.Addon)}
+			}
+			webhook := w.addWebhook(state.NoReadyEndpoint, true, "pods")
+			webhook.ObjectSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "k8s-app", Operator: metav1.LabelSelectorOpIn, Values: []string{"flannel", "kube-proxy"}}}}
+			change(webhook)
+		}
+	}
+	all, none := []string{dead, agent, proxy}, []string{}
+	tell(t, []story{
+		{name: "both", change: with(func(*state.Webhook) {}), findings: all, links: []string{"cni_agent_down w2 < webhook_failing", "addon_not_ready < webhook_failing"}},
+		{name: "one, by its labels", findings: all, links: []string{"cni_agent_down w2 < webhook_failing"}, change: with(func(w *state.Webhook) {
+			w.ObjectSelector.MatchExpressions[0].Values = []string{"flannel"}
+		})},
+		{
+			name: "on a node that has never had its agent",
+			change: func(w *world) {
+				with(func(*state.Webhook) {})(w)
+				w.node("w2").Ready, w.node("w2").ReadyMessage = corev1.ConditionFalse, "container runtime network not ready: NetworkReady=false"
+			},
+			findings: []string{dead, proxy, "warning sandbox_failing cni_not_initialized w2 DaemonSet/kube-system/kube-flannel"},
+			links:    []string{"sandbox_failing w2 < webhook_failing", "addon_not_ready < webhook_failing"},
+		},
+		{name: "another namespace", findings: all, links: none, change: with(func(w *state.Webhook) {
+			w.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{system: "apps"}}
+		})},
+		{name: "another resource", findings: all, links: none, change: with(func(w *state.Webhook) { w.Rules[0].Resources = []string{"secrets"} })},
+		{name: "conditions that cannot be judged", findings: all, links: none, change: with(func(w *state.Webhook) { w.HasMatchConditions = true })},
+		{name: "failing open", findings: []string{strings.Replace(dead, "critical", "warning", 1), agent, proxy}, links: none, change: with(func(w *state.Webhook) { w.FailClosed = false })},
 	})
 }
 

@@ -19,9 +19,9 @@ groups:
       # own network, every replica that can tell must agree.
       - record: talos_health:alert_seen
         expr: |
-          max by (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service) (label_replace(
-            talos_health_alert unless on (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, object_node, object_namespace, static_pod, talos_service) (
-              count by (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, object_node, object_namespace, static_pod, talos_service) (talos_health_alert{alertname=~"TalosEtcdQuorumLost|TalosAPIServerNoneReady|TalosAPIServerUnhealthy|TalosClusterEndpointDown|TalosNodeDown|TalosApidDown|TalosHealthCollectorBlind"})
+          max by (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, system_pod, talos_service) (label_replace(
+            talos_health_alert unless on (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, object_node, object_namespace, static_pod, system_pod, talos_service) (
+              count by (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, object_node, object_namespace, static_pod, system_pod, talos_service) (talos_health_alert{alertname=~"TalosEtcdQuorumLost|TalosAPIServerNoneReady|TalosAPIServerUnhealthy|TalosClusterEndpointDown|TalosNodeDown|TalosApidDown|TalosHealthCollectorBlind"})
                 < on (cluster, alertname) group_left () sum by (cluster, alertname) (talos_health_alert_judged{alertname=~"TalosEtcdQuorumLost|TalosAPIServerNoneReady|TalosAPIServerUnhealthy|TalosClusterEndpointDown|TalosNodeDown|TalosApidDown|TalosHealthCollectorBlind"})
               unless on (cluster, alertname, object_node) talos_health_alert_unjudged
             ), "node", "$1", "object_node", "(.*)"
@@ -50,11 +50,11 @@ groups:
       # keeps an alert from starting, and never ends one.
       - record: talos_health:alert
         expr: |
-          (min by (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service) (talos_health:alert) or floor(time() * group by (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service) (talos_health:alert_seen)))
-          and on (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service) (
+          (min by (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, system_pod, talos_service) (talos_health:alert) or floor(time() * group by (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, system_pod, talos_service) (talos_health:alert_seen)))
+          and on (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, system_pod, talos_service) (
             talos_health:alert_seen == 1
             or talos_health:alert and on (cluster, alertname) talos_health:alert_unjudged == 1
-            or ALERTS{alertstate="firing"} and on (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service) talos_health:alert_seen
+            or ALERTS{alertstate="firing"} and on (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, system_pod, talos_service) talos_health:alert_seen
             or ALERTS{alertstate="firing"} and on (cluster, alertname) talos_health:alert_unjudged
             or ALERTS{alertstate="firing"} and on (cluster, alertname, node) talos_health:alert_unjudged_node
           )
@@ -62,11 +62,11 @@ groups:
       # No expression reads this, so a new cause changes an alert's text, and never its identity.
       - record: talos_health:alert_info
         expr: |
-          max by (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service, why, detail, next) (label_replace(talos_health_alert_info, "node", "$1", "object_node", "(.*)"))
+          max by (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, system_pod, talos_service, why, detail, next) (label_replace(talos_health_alert_info, "node", "$1", "object_node", "(.*)"))
 
       - record: talos_health:held
         expr: |
-          ALERTS and on (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service) (talos_health:alert unless on (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, talos_service) talos_health:alert_seen)
+          ALERTS and on (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, system_pod, talos_service) (talos_health:alert unless on (cluster, alertname, addon, address, agent, alarm, apiservice, configuration, controller, credential, diagnostic, lease, member_id, name, node, object_namespace, static_pod, system_pod, talos_service) talos_health:alert_seen)
 
       - record: talos_health:mute
         expr: |
@@ -1154,6 +1154,26 @@ groups:
             {{- end }}
           runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosNodeUnderPressure.md
           summary: A node is running out of a resource.
+      - alert: TalosSystemPodOOMLoop
+        expr: group by (cluster, node, system_pod) (talos_health:alert{alertname="TalosSystemPodOOMLoop"} <= time() - 180)
+        for: 1m
+        labels:
+          collector: node
+          severity: warning
+        annotations:
+          description: |-
+            {{ $labels.system_pod }} on {{ $labels.node }} keeps restarting, and its last run was killed for lack of memory.
+            {{- range printf "topk(1, last_over_time(talos_health:alert_info{alertname='TalosSystemPodOOMLoop', cluster=%q, node=%q, system_pod=%q}[1h]))" $labels.cluster $labels.node $labels.system_pod | query }}
+            {{- with .Labels.detail }}
+            {{ . }}
+            {{- end }}
+            {{- with .Labels.why }}
+            Cause: {{ . }}.
+            {{- end }}
+            Next: {{ .Labels.next }}
+            {{- end }}
+          runbook_url: https://github.com/taloshealthexporter/talos-health-exporter/blob/main/alerts/runbooks/TalosSystemPodOOMLoop.md
+          summary: A system pod keeps running out of memory.
       - alert: TalosMachineNotReady
         expr: group by (cluster, node) (talos_health:alert{alertname="TalosMachineNotReady"})
         for: 15m

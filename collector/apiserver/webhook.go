@@ -18,6 +18,7 @@ var webhookCheck = &check.Check{
 	Collector: "webhook",
 	Needs:     []state.Input{state.Webhooks},
 	Wants:     []state.Input{state.APIServers, state.APIServerCounts},
+	Uses:      []state.Input{state.Policies, state.Workloads},
 	Gauges:    []*metric.Desc{webhookFailing, webhookBackendReady, webhookFailedCalls},
 	Problems:  []*check.Problem{WebhookFailing},
 	Judge:     judgeWebhooks,
@@ -81,11 +82,17 @@ const serviceNames = "NAMESPACE and NAME are those of the Service behind it."
 // The webhooks of one configuration mostly share a backend.
 var byConfiguration = check.Label{Name: "configuration", Value: func(_ *state.Cluster, f *finding.Finding) string { return f.Culprit }}
 
-func failsClosed(c *state.Cluster, f *finding.Finding) bool {
-	return slices.ContainsFunc(c.Kube.Webhooks.Data, func(webhook *state.Webhook) bool {
-		return webhook.FailClosed && webhook.Name == f.Subject && webhook.Object().String() == f.Culprit
-	})
+// webhookOf returns the webhook that a finding is about, or one that matches nothing.
+func webhookOf(c *state.Cluster, f *finding.Finding) *state.Webhook {
+	for _, webhook := range c.Kube.Webhooks.Data {
+		if webhook.Name == f.Subject && webhook.Object().String() == f.Culprit {
+			return webhook
+		}
+	}
+	return &state.Webhook{}
 }
+
+func failsClosed(c *state.Cluster, f *finding.Finding) bool { return webhookOf(c, f).FailClosed }
 
 var (
 	webhookLabels       = []string{"webhook", "configuration", "failure_policy"}
@@ -107,7 +114,29 @@ var WebhookFailing = &check.Problem{
 		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
 			return root.Severity == finding.Critical && effect.Culprit == root.Culprit
 		},
+	}, {
+		Effects: []finding.Problem{"cni_agent_down", "addon_not_ready"}, Causes: []finding.Cause{"pod_absent"}, Anywhere: true,
+		If: func(c *state.Cluster, root, effect *finding.Finding) bool {
+			return refusesPodsOf(c, root, finding.ObjectRef(effect.Target.Kind, effect.Target.Namespace, effect.Target.Name))
+		},
+	}, {
+		// A new node, which never gets its agent.
+		Effects: []finding.Problem{"sandbox_failing"}, Causes: []finding.Cause{cause.CNINotInitialized}, Anywhere: true,
+		If: func(c *state.Cluster, root, effect *finding.Finding) bool {
+			return effect.Says("has no pod on the node") && refusesPodsOf(c, root, effect.Culprit)
+		},
 	}},
+}
+
+// refusesPodsOf reports that a failing webhook keeps an add-on's DaemonSet or Deployment from making pods.
+func refusesPodsOf(c *state.Cluster, failing *finding.Finding, workload string) bool {
+	return failing.Severity == finding.Critical && slices.ContainsFunc(c.Kube.Workloads.Current(), func(w *state.Workload) bool {
+		if finding.ObjectRef(w.Kind, w.Namespace, w.Name) != workload {
+			return false
+		}
+		namespace := c.Namespace(w.Namespace)
+		return namespace != nil && webhookOf(c, failing).ForAdmission().Covers(namespace, w.PodLabels)
+	})
 }
 
 // blockingShare is the share of a fail-closed webhook's calls from one API server

@@ -29,7 +29,7 @@ var OutOfMemory = &check.Problem{
 	Steps:  []finding.Step{{Say: "See what uses the memory of {node}.", Run: "talosctl -n {address} processes --sort rss | head -n 15"}},
 	Family: cause.MemoryMessage,
 	Explains: []check.Link{{
-		Effects: []finding.Problem{"service_unhealthy", "etcd_member_unhealthy", "static_pod_not_running", "cni_agent_down", "addon_not_ready"},
+		Effects: []finding.Problem{"service_unhealthy", "etcd_member_unhealthy", "static_pod_not_running", "cni_agent_down", "addon_not_ready", "system_pod_oom_loop"},
 		Causes:  append([]finding.Cause{cause.OOMKilled}, check.Symptoms...),
 		If: func(_ *state.Cluster, root, effect *finding.Finding) bool {
 			// The kernel names its victim, by at most 15 characters. Talos leaves only the exit code.

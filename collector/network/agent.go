@@ -117,9 +117,8 @@ func judgeAgents(c *state.Cluster, r *check.Result) {
 
 // enforcedOn returns the level of Pod Security that refuses the DaemonSet's pods, if one does.
 func enforcedOn(c *state.Cluster, workload *state.Workload) string {
-	namespaces := c.Kube.Policies.Current().Namespaces
-	i := slices.IndexFunc(namespaces, func(namespace *corev1.Namespace) bool { return namespace.Name == workload.Namespace })
-	if i < 0 || workload.Placement == nil || !workload.Placement.HostNetwork {
+	namespace := c.Namespace(workload.Namespace)
+	if namespace == nil || workload.Placement == nil || !workload.Placement.HostNetwork {
 		return ""
 	}
 	defaults := &admission.PodSecurityDefaults{ExemptNamespaces: []string{metav1.NamespaceSystem}}
@@ -128,7 +127,7 @@ func enforcedOn(c *state.Cluster, workload *state.Workload) string {
 			defaults = cmp.Or(bootstrap.PodSecurity, defaults)
 		}
 	}
-	level := cmp.Or(namespaces[i].Labels["pod-security.kubernetes.io/enforce"], defaults.Enforce)
+	level := cmp.Or(namespace.Labels["pod-security.kubernetes.io/enforce"], defaults.Enforce)
 	if level == "privileged" || slices.Contains(defaults.ExemptNamespaces, workload.Namespace) {
 		return ""
 	}

@@ -12,6 +12,7 @@ var Checks = []*check.Check{
 	registrationCheck,
 	cloudCheck,
 	pressureCheck,
+	oomLoopCheck,
 	machineCheck,
 	diagnosticCheck,
 	kubeletCSRCheck,

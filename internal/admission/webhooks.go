@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -37,6 +38,13 @@ func podWebhooks(webhooks []Webhook) (mutating, validating []podWebhook) {
 	slices.SortStableFunc(mutating, byConfiguration)
 	slices.SortStableFunc(validating, byConfiguration)
 	return mutating, validating
+}
+
+// Covers reports that the webhook is surely called for a new pod with these labels.
+func (w Webhook) Covers(namespace *corev1.Namespace, podLabels map[string]string) bool {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: podLabels}}
+	return !w.HasMatchConditions && slices.ContainsFunc(w.Rules, coversPodCreation) &&
+		compileSelectors(w.NamespaceSelector, w.ObjectSelector).match(request{namespace: namespace, pod: pod})
 }
 
 func judgeWebhooks(v *Verdict, r request, webhooks []podWebhook) {

@@ -36,7 +36,8 @@ type Exit struct {
 	Reason string
 	// Message is redacted, and keeps its line breaks: it may be the end of a log.
 	Message string
-	At      time.Time
+	// Began and At are the run's start and end.
+	Began, At time.Time
 }
 
 // DownByExit reports that the failure of a container's last run is why the pod
@@ -76,7 +77,7 @@ func HealthOf(status *corev1.PodStatus) PodHealth {
 	}
 	run := lastRun(&worst)
 	health.Container = redact.Name(worst.Name)
-	health.LastExit = Exit{Code: int(run.ExitCode), Reason: redact.Name(run.Reason), Message: redact.Lines(run.Message), At: run.FinishedAt.Time}
+	health.LastExit = Exit{Code: int(run.ExitCode), Reason: redact.Name(run.Reason), Message: redact.Lines(run.Message), Began: run.StartedAt.Time, At: run.FinishedAt.Time}
 	health.Waiting, health.Message = redact.Name(health.Waiting), redact.Text(health.Message)
 	return health
 }

@@ -26,6 +26,7 @@ func restarted(container corev1.ContainerStatus, code int32, at int64) corev1.Co
 func TestHealthOf(t *testing.T) {
 	crashing := restarted(waiting("install", "CrashLoopBackOff"), 137, 90)
 	crashing.LastTerminationState.Terminated.Reason = "OOMKilled"
+	crashing.LastTerminationState.Terminated.StartedAt = metav1.Unix(80, 0)
 	crashing.LastTerminationState.Terminated.Message = "token=planted\nout of memory"
 	got := HealthOf(&corev1.PodStatus{
 		Phase:                 corev1.PodPending,
@@ -39,7 +40,7 @@ func TestHealthOf(t *testing.T) {
 	}
 	want := PodHealth{
 		Phase: corev1.PodPending, Since: time.Unix(100, 0), Started: time.Unix(10, 0), Waiting: "CrashLoopBackOff", Message: "CrashLoopBackOff text",
-		Restarts: 4, LastExitCode: 137, Container: "install", LastExit: Exit{137, "OOMKilled", got.LastExit.Message, time.Unix(90, 0)},
+		Restarts: 4, LastExitCode: 137, Container: "install", LastExit: Exit{137, "OOMKilled", got.LastExit.Message, time.Unix(80, 0), time.Unix(90, 0)},
 	}
 	if got != want {
 		t.Errorf("got %+v, want %+v", got, want)

@@ -104,8 +104,9 @@ type Workload struct {
 	Kind, Namespace, Name string
 	// Selector is its label selector, as kubectl takes it.
 	Selector string
-	// ServiceAccount is that of its pods.
+	// ServiceAccount and PodLabels are those of its pods.
 	ServiceAccount string
+	PodLabels      map[string]string
 	// Packaged is set when Helm, Flux or Argo CD installed it.
 	Packaged bool
 	// HeedsExclusion is set on a MetalLB that does not announce from nodes labelled as excluded.

@@ -108,3 +108,13 @@ func (w *Webhook) Object() admission.Object {
 func (w *Webhook) OnlyCallsTell() bool {
 	return w.FailClosed && w.Backend == BackendOpaque && len(w.Rules) > 0
 }
+
+// Namespace returns nil if it does not exist, or the policies are not fresh.
+func (c *Cluster) Namespace(name string) *corev1.Namespace {
+	for _, namespace := range c.Kube.Policies.Current().Namespaces {
+		if namespace.Name == name {
+			return namespace
+		}
+	}
+	return nil
+}

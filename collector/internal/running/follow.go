@@ -223,7 +223,7 @@ var failedSync = regexp.MustCompile(`(?i)failed to execute iptables-restore|nfta
 // is not the control plane's own, it takes nothing that the pod has written.
 func FollowStaticPod(c *state.Cluster, r *check.Result, pod *state.NodePod, run State) State {
 	p := systemPod{node: pod.Node, namespace: pod.Namespace, name: pod.MirrorName(), kind: cause.ContainerLog}
-	switch health := healthOf(pod); {
+	switch health := HealthOf(pod); {
 	case pod.NotRendered:
 		return run
 	case pod.NeverStarted():

@@ -113,7 +113,7 @@ func Pod(health state.PodHealth) State {
 // missing status alone says nothing, since Talos has none whenever it cannot
 // ask the kubelet.
 func StaticPod(p *state.NodePod) (run State, known bool) {
-	switch health := healthOf(p); {
+	switch health := HealthOf(p); {
 	case p.NotRendered:
 		return State{Cause: cause.NotRendered, Evidence: "Talos lists no such static pod"}, true
 	case p.NeverStarted():
@@ -130,11 +130,12 @@ func StaticPod(p *state.NodePod) (run State, known bool) {
 
 // KilledSince reports a static pod that has run out of memory since then, whether or not it is ready again.
 func KilledSince(p *state.NodePod, since time.Time) bool {
-	health := healthOf(p)
+	health := HealthOf(p)
 	return health != nil && health.LastExit.Reason == "OOMKilled" && health.LastExit.At.After(since)
 }
 
-func healthOf(p *state.NodePod) *state.PodHealth {
+// HealthOf returns nil if neither Talos nor a mirror has a static pod's present status.
+func HealthOf(p *state.NodePod) *state.PodHealth {
 	switch {
 	case p.Wanted != nil && p.Wanted.Status != nil:
 		return p.Wanted.Status

@@ -105,6 +105,7 @@ func workloadOf(kind string, meta *metav1.ObjectMeta, selector *metav1.LabelSele
 		Placement: placementOf(spec),
 
 		ServiceAccount: cmp.Or(spec.ServiceAccountName, "default"),
+		PodLabels:      template.Labels,
 		Packaged:       isPackaged(meta),
 		HeedsExclusion: addon == state.MetalLB && slices.ContainsFunc(spec.Containers, heedsExclusion),
 	}
