@@ -151,6 +151,13 @@ func TestAlertsOfFaultsThatComeAndGo(t *testing.T) {
 		name:    "a node is NotReady for 20 seconds every two minutes",
 		changes: []change{during(5*second, 25*second, notReady("w2")).every(2 * minute)}, fires: []firing{after(455*second, "NodeNotReady node=w2")},
 	}, {
+		name: "its kubelet came and went too, until Talos was lost",
+		changes: []change{
+			during(0, 20*second, serviceDown("w2", "kubelet")).every(minute), from(150*second, talosBlind),
+			during(125*second, 145*second, notReady("w2")).every(2 * minute),
+		},
+		fires: []firing{after(575*second, "NodeNotReady node=w2"), after(750*second, "HealthCollectorBlind")},
+	}, {
 		name:    "that begins as maintenance ends",
 		changes: []change{during(-3*minute, 5*second, cordoned("w2")), during(150*second, 170*second, notReady("w2")).every(2 * minute)},
 		fires:   []firing{after(10*minute, "NodeNotReady node=w2")},
