@@ -26,6 +26,11 @@ func (e *Exporter) Scrape(ctx context.Context) (Metrics, error) {
 	if err != nil {
 		return nil, err
 	}
+	return ParseMetrics(text)
+}
+
+// ParseMetrics parses the text of a scrape.
+func ParseMetrics(text string) (Metrics, error) {
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	families, err := parser.TextToMetricFamilies(strings.NewReader(text))
 	if err != nil {

@@ -2,7 +2,6 @@ package faults
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +22,7 @@ import (
 // absentLeases are expected so that a scrape is too large for a socket's buffers.
 const absentLeases = 3000
 
-// TestClients runs alone: its scrapers starve the servers that every lab has in this process.
+// TestClients runs alone: its scrapers take all of the machine.
 func TestClients(t *testing.T) {
 	l := newLab(t, small)
 	// Its own lab's servers must not count as down either.
@@ -54,9 +53,17 @@ func TestClients(t *testing.T) {
 	}
 }
 
-// scrapeWhole fails unless a scrape parses, and is of the whole cluster.
 func (s subject) scrapeWhole(ctx context.Context) error {
-	metrics, err := s.Scrape(ctx)
+	text, err := s.Get(ctx, "/metrics")
+	if err != nil {
+		return err
+	}
+	return verifyWhole(text)
+}
+
+// verifyWhole fails unless a scrape parses, and is of the whole cluster.
+func verifyWhole(text string) error {
+	metrics, err := exporter.ParseMetrics(text)
 	if err != nil {
 		return err
 	}
@@ -72,16 +79,29 @@ func (s subject) scrapeWhole(ctx context.Context) error {
 func fiftyScrapers(s subject) {
 	memory := s.peakMemory()
 	var scrapers sync.WaitGroup
-	errs := make([]error, 50)
-	for i := range errs {
+	var scrapes [50][3]struct {
+		text string
+		err  error
+	}
+	for i := range scrapes {
 		scrapers.Go(func() {
-			for range 3 {
-				errs[i] = errors.Join(errs[i], s.scrapeWhole(s.lab.t.Context()))
+			for j := range scrapes[i] {
+				scrapes[i][j].text, scrapes[i][j].err = s.Get(s.lab.t.Context(), "/metrics")
 			}
 		})
 	}
 	scrapers.Wait()
-	s.lab.must(cmp.Or(errs...))
+	distinct := map[string]bool{}
+	for i := range scrapes {
+		for _, scrape := range scrapes[i] {
+			s.lab.must(scrape.err)
+			distinct[scrape.text] = true
+		}
+	}
+	// Parsing fifty at once would starve the lab's endpoint, which is in this process.
+	for text := range distinct {
+		s.lab.must(verifyWhole(text))
+	}
 	if grown := (s.peakMemory() - memory) >> 20; grown > 48 {
 		s.lab.t.Errorf("the peak of memory rose by %d MiB", grown)
 	}
