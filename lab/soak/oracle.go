@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/taloshealthexporter/talos-health-exporter/internal/cause"
 	"github.com/taloshealthexporter/talos-health-exporter/internal/finding"
 	"github.com/taloshealthexporter/talos-health-exporter/lab/exporter"
 )
@@ -189,7 +190,8 @@ func (e *episode) explains(now time.Time, labels finding.Labels, halfBlind bool)
 // saysLess reports whether got is the wanted finding, at any severity, perhaps with no cause or culprit.
 func saysLess(got, wanted finding.Labels) bool {
 	wanted.Severity = ""
-	if got.Cause == finding.Unknown {
+	// A service is only not running until its log has been read.
+	if got.Cause == finding.Unknown || got.Cause == cause.ServiceNotRunning {
 		wanted.Cause, wanted.Plugin = "", ""
 	}
 	if got.Culprit == "" {
